@@ -78,10 +78,11 @@ async fn main() -> Result<ExitCode> {
 async fn interleave(bench: &Bench, table: &Table, rounds: u16) -> Result<Vec<Vec<Sample>>> {
     let mut samples = vec![Vec::new(); table.cases.len()];
     for round in 0..usize::from(rounds) {
-        let turns = table.cases.iter().enumerate().cycle();
-        for (index, case) in turns.skip(round).take(table.cases.len()) {
-            let sample = measure::sample(bench, table.measure, case).await;
-            samples[index].push(sample.map_err(|error| format!("{}: {error}", case.label))?);
+        let turns = table.cases.iter().enumerate().cycle().skip(round).take(table.cases.len());
+        let (indices, cases): (Vec<_>, Vec<_>) = turns.unzip();
+        let measured = measure::round(bench, table.measure, &cases).await?;
+        for (index, sample) in indices.into_iter().zip(measured) {
+            samples[index].push(sample);
         }
     }
     Ok(samples)

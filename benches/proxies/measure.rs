@@ -1,4 +1,4 @@
-//! One sample of one case: start the proxy, see that its checks are on, warm it up, and measure.
+//! One round of a table: start the proxies, see that their checks are on, warm them up, and measure.
 
 use std::net::SocketAddr;
 use std::time::Duration;
@@ -8,7 +8,7 @@ use tokio::time::{Instant, sleep_until};
 
 use crate::Bench;
 use crate::http2::Stream;
-use crate::proxy::{self, Feature, Proxy};
+use crate::proxy::{self, Feature, Proxy, Running};
 use crate::rig::client::{Caller, Client, drive, next_number};
 use crate::rig::messages::{Ask, Call, EVENTS_PER_CALL};
 use crate::rig::process::Process;
@@ -17,6 +17,7 @@ use crate::rig::{KIB, MIB, PATIENCE, Result, quantile, within};
 use crate::scenarios::{Case, Measure};
 
 const WARM_UP: Duration = Duration::from_millis(200);
+const TURN: Duration = Duration::from_millis(50);
 const STREAMS_AT_ONCE: usize = 50;
 
 pub type Sample = Vec<Figure>;
@@ -29,40 +30,92 @@ pub struct Figure {
     pub compared: bool,
 }
 
-pub async fn sample(bench: &Bench, measure: Measure, case: &Case) -> Result<Sample> {
-    let upstream = Upstream::start(0, None)?;
-    let proxy = proxy::start(bench, case, upstream.address).await?;
-    let (process, address) = (&proxy.process, proxy.port.address);
-    let Case { call, callers, .. } = case;
-    let sample = within(2 * bench.time + 2 * PATIENCE, async {
-        if case.tls {
-            let streams = Stream::many(*callers, address, call, &bench.credentials.connector);
-            return cpu(process, streams.await?, call.ask, bench.time).await;
-        }
-        confirm_checks(case, address).await?;
-        match measure {
-            Measure::Cpu => {
-                let clients = Client::many(*callers, address, call).await?;
-                cpu(process, clients, call.ask, bench.time).await
+/// A case's proxy, running before an upstream of its own.
+struct Subject<'a> {
+    case: &'a Case,
+    proxy: Running,
+    upstream: Upstream,
+}
+
+enum Callers {
+    Plain(Vec<Client>),
+    Tls(Vec<Stream>),
+}
+
+/// What a subject's turns have come to.
+#[derive(Default)]
+struct Tally {
+    spent: Duration,
+    passed: Duration,
+    calls: u64,
+}
+
+/// A sample for each of `cases`.
+pub async fn round(bench: &Bench, measure: Measure, cases: &[&Case]) -> Result<Vec<Sample>> {
+    let mut samples = Vec::new();
+    for case in cases {
+        let subject = async || Subject::start(bench, case).await;
+        samples.push(match measure {
+            Measure::Cpu => return in_turns(bench, cases).await,
+            Measure::PacedCpu { per_second } => {
+                let subject = subject().await?;
+                subject.watch(bench.time, paced(&subject, per_second, bench.time)).await?
             }
             Measure::Latency { per_second } => {
-                let [direct_p50, direct_p99] =
-                    latency(upstream.address, case, per_second, bench.time / 2).await?;
-                let [p50, p99] = latency(address, case, per_second, bench.time).await?;
-                Ok(vec![compared("p50 µs", p50 - direct_p50), compared("p99 µs", p99 - direct_p99)])
+                let subject = subject().await?;
+                subject.watch(bench.time, added_latency(&subject, per_second, bench.time)).await?
             }
-            Measure::PacedCpu { per_second } => {
-                let clients = warm_clients(address, case).await?;
-                let before = process.cpu()?;
-                let (waits, _still_open) = timetable(clients, per_second, bench.time).await?;
-                let (spent, passed) = process.cpu_since(&before)?;
-                Ok(cpu_figures(spent, passed, waits.len() as f64, call.ask))
+            Measure::Memory => {
+                let subject = subject().await?;
+                subject.watch(bench.time, memory(&subject)).await?
             }
-            Measure::Memory => memory(process, address, case).await,
+        });
+    }
+    Ok(samples)
+}
+
+impl<'a> Subject<'a> {
+    async fn start(bench: &Bench, case: &'a Case) -> Result<Self> {
+        let upstream = Upstream::start(0, None)?;
+        let proxy = proxy::start(bench, case, upstream.address).await;
+        let proxy = proxy.map_err(|error| format!("{}: {error}", case.label))?;
+        let subject = Self { case, proxy, upstream };
+        if !case.tls {
+            subject.watch(Duration::ZERO, confirm_checks(case, subject.address())).await?;
         }
-    });
-    let sample = sample.await;
-    sample.map_err(|error| format!("{error}\n{}", process.last_words()).into())
+        Ok(subject)
+    }
+
+    fn address(&self) -> SocketAddr {
+        self.proxy.port.address
+    }
+
+    /// Bounds `work`, which should take about `time`, and says whose failure it is.
+    async fn watch<T>(&self, time: Duration, work: impl Future<Output = Result<T>>) -> Result<T> {
+        within(2 * time + 2 * PATIENCE, work).await.map_err(|error| {
+            format!("{}: {error}\n{}", self.case.label, self.proxy.process.last_words()).into()
+        })
+    }
+
+    async fn warm_callers(&self, bench: &Bench) -> Result<Callers> {
+        let (Case { call, callers, .. }, address) = (self.case, self.address());
+        let connector = &bench.credentials.connector;
+        let mut callers = match self.case.tls {
+            true => Callers::Tls(Stream::many(*callers, address, call, connector).await?),
+            false => Callers::Plain(Client::many(*callers, address, call).await?),
+        };
+        callers.drive(WARM_UP).await?;
+        Ok(callers)
+    }
+}
+
+impl Callers {
+    async fn drive(&mut self, time: Duration) -> Result<u64> {
+        match self {
+            Self::Plain(clients) => drive(clients, u64::MAX, time).await,
+            Self::Tls(streams) => drive(streams, u64::MAX, time).await,
+        }
+    }
 }
 
 /// A proxy whose checks had been left off would look fast.
@@ -89,31 +142,62 @@ async fn confirm_checks(case: &Case, address: SocketAddr) -> Result {
     }
 }
 
-/// No call is in flight at either reading, so the time between them belongs to exactly these calls.
-async fn cpu(
-    proxy: &Process,
-    mut callers: Vec<impl Caller>,
-    ask: Ask,
-    time: Duration,
-) -> Result<Sample> {
-    drive(&mut callers, u64::MAX, WARM_UP).await?;
-    let before = proxy.cpu()?;
-    let calls = drive(&mut callers, u64::MAX, time).await? as f64;
-    let (spent, passed) = proxy.cpu_since(&before)?;
-    Ok(cpu_figures(spent, passed, calls, ask))
+/// A shared machine's speed changes from one second to the next, so the proxies take short turns.
+async fn in_turns(bench: &Bench, cases: &[&Case]) -> Result<Vec<Sample>> {
+    let mut subjects = Vec::new();
+    for case in cases {
+        let subject = Subject::start(bench, case).await?;
+        let callers = subject.watch(WARM_UP, subject.warm_callers(bench)).await?;
+        subjects.push((subject, callers, Tally::default()));
+    }
+    for _ in 0..bench.time.div_duration_f64(TURN).ceil() as usize {
+        for (subject, callers, tally) in &mut subjects {
+            let turn = tally.add(&subject.proxy.process, callers.drive(TURN));
+            subject.watch(TURN, turn).await?;
+        }
+    }
+    Ok(subjects.iter().map(|(subject, _, tally)| tally.figures(subject.case.call.ask)).collect())
 }
 
-fn cpu_figures(spent: Duration, passed: Duration, calls: f64, ask: Ask) -> Sample {
-    let (count, cost, rate) = match ask {
-        Ask::Progress => (calls * EVENTS_PER_CALL as f64, "CPU µs/event", "events/s"),
-        _ => (calls, "CPU µs/call", "calls/s"),
-    };
-    vec![
-        compared(cost, micros(spent) / count),
-        context(rate, count / passed.as_secs_f64()),
-        // Well under 100, the proxy was waiting, and the rate is not the most that it could do.
-        context("busy %", 100.0 * spent.div_duration_f64(passed)),
-    ]
+async fn paced(subject: &Subject<'_>, per_second: u32, time: Duration) -> Result<Sample> {
+    let mut clients = warm_clients(subject.address(), subject.case).await?;
+    let mut tally = Tally::default();
+    let calls = async { Ok(timetable(&mut clients, per_second, time).await?.len() as u64) };
+    tally.add(&subject.proxy.process, calls).await?;
+    Ok(tally.figures(subject.case.call.ask))
+}
+
+impl Tally {
+    /// No call is in flight at either reading, so the time between them belongs to exactly these calls.
+    async fn add(&mut self, proxy: &Process, calls: impl Future<Output = Result<u64>>) -> Result {
+        let before = proxy.cpu()?;
+        self.calls += calls.await?;
+        let (spent, passed) = proxy.cpu_since(&before)?;
+        self.spent += spent;
+        self.passed += passed;
+        Ok(())
+    }
+
+    fn figures(&self, ask: Ask) -> Sample {
+        let calls = self.calls as f64;
+        let (count, cost, rate) = match ask {
+            Ask::Progress => (calls * EVENTS_PER_CALL as f64, "CPU µs/event", "events/s"),
+            _ => (calls, "CPU µs/call", "calls/s"),
+        };
+        vec![
+            compared(cost, micros(self.spent) / count),
+            context(rate, count / self.passed.as_secs_f64()),
+            // Well under 100, the proxy was waiting, and the rate is not the most that it could do.
+            context("busy %", 100.0 * self.spent.div_duration_f64(self.passed)),
+        ]
+    }
+}
+
+async fn added_latency(subject: &Subject<'_>, per_second: u32, time: Duration) -> Result<Sample> {
+    let [direct_p50, direct_p99] =
+        latency(subject.upstream.address, subject.case, per_second, time / 2).await?;
+    let [p50, p99] = latency(subject.address(), subject.case, per_second, time).await?;
+    Ok(vec![compared("p50 µs", p50 - direct_p50), compared("p99 µs", p99 - direct_p99)])
 }
 
 /// The median and the 99th percentile in microseconds.
@@ -123,7 +207,7 @@ async fn latency(
     per_second: u32,
     time: Duration,
 ) -> Result<[f64; 2]> {
-    let (waits, _) = timetable(warm_clients(address, case).await?, per_second, time).await?;
+    let waits = timetable(&mut warm_clients(address, case).await?, per_second, time).await?;
     Ok([0.5, 0.99].map(|share| quantile(waits.iter().copied(), share)))
 }
 
@@ -133,16 +217,12 @@ async fn warm_clients(address: SocketAddr, case: &Case) -> Result<Vec<Client>> {
     Ok(clients)
 }
 
-/// Connections take turns at a fixed rate. Returns each call's wait in microseconds, and the clients.
-async fn timetable(
-    clients: Vec<Client>,
-    per_second: u32,
-    time: Duration,
-) -> Result<(Vec<f64>, Vec<Client>)> {
+/// Connections take turns at a fixed rate. Returns each call's wait in microseconds.
+async fn timetable(clients: &mut Vec<Client>, per_second: u32, time: Duration) -> Result<Vec<f64>> {
     let (start, gap) = (Instant::now(), Duration::from_secs(1) / per_second);
     let period = gap * u32::try_from(clients.len())?;
     let mut tasks = JoinSet::<Result<_>>::new();
-    for (turn, mut client) in (1..).zip(clients) {
+    for (turn, mut client) in (1..).zip(clients.drain(..)) {
         tasks.spawn(async move {
             let mut waits = Vec::new();
             let mut due = start + gap * turn;
@@ -160,12 +240,13 @@ async fn timetable(
             Ok((waits, client))
         });
     }
-    let (waits, clients): (Vec<_>, _) =
-        tasks.join_all().await.into_iter().collect::<Result<_>>()?;
-    Ok((waits.concat(), clients))
+    let waits: Vec<_>;
+    (waits, *clients) = tasks.join_all().await.into_iter().collect::<Result<_>>()?;
+    Ok(waits.concat())
 }
 
-async fn memory(proxy: &Process, address: SocketAddr, case: &Case) -> Result<Sample> {
+async fn memory(subject: &Subject<'_>) -> Result<Sample> {
+    let (proxy, address, case) = (&subject.proxy.process, subject.address(), subject.case);
     let open = async || {
         let mut streams = Client::many(STREAMS_AT_ONCE, address, &case.call).await?;
         drive(&mut streams, 1, PATIENCE).await?;
