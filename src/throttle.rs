@@ -1,6 +1,6 @@
 //! Keeps a recurring fault from flooding the log.
 
-use std::sync::{Mutex, PoisonError};
+use std::sync::Mutex;
 use std::time::{Duration, Instant};
 
 const PERIOD: Duration = Duration::from_secs(10);
@@ -11,7 +11,7 @@ pub struct Throttle(Mutex<Vec<(&'static str, Instant)>>);
 
 impl Throttle {
     pub fn admits(&self, topic: &'static str) -> bool {
-        let mut recent = self.0.lock().unwrap_or_else(PoisonError::into_inner);
+        let mut recent = crate::lock(&self.0);
         recent.retain(|(_, said)| said.elapsed() < PERIOD);
         let is_new = recent.iter().all(|(said, _)| *said != topic);
         if is_new {

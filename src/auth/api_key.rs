@@ -10,9 +10,7 @@ use crate::policy::Caller;
 
 /// Makes a key and its hash. The prefix lets secret scanners recognize one that has leaked.
 pub fn new_api_key() -> (String, [u8; 32]) {
-    let mut secret = [0; 32];
-    aws_lc_rs::rand::fill(&mut secret).expect("AWS-LC aborts rather than run without randomness");
-    let key = format!("mgk_{}", hex::encode(secret));
+    let key = format!("mgk_{}", hex::encode(crate::random::<32>()));
     let hash = sha256(key.as_bytes());
     (key, hash)
 }

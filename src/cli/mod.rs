@@ -76,6 +76,15 @@ pub fn main() -> ExitCode {
     })
 }
 
+/// Runs a command's work on this thread.
+fn block_on<T>(work: impl Future<Output = T>) -> std::io::Result<T> {
+    let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
+    let outcome = runtime.block_on(work);
+    // A DNS look-up that timed out may still be running.
+    runtime.shutdown_background();
+    Ok(outcome)
+}
+
 fn warn(message: impl std::fmt::Display) {
     anstream::eprintln!("{DOUBTFUL}warning{DOUBTFUL:#}: {message}");
 }

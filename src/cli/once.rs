@@ -52,14 +52,13 @@ impl Once {
     pub fn run(self) -> Outcome {
         let location = Config::load_to(Purpose::Settle, &self.config.path)?.storage.location;
         let ledger = Ledger::open(&location.ok_or("the config has no [store]")?)?;
-        let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
-        let lines = runtime.block_on(async {
+        let lines = super::block_on(async {
             match self.action {
                 Action::List { unknown, limit } => list(&ledger, unknown, limit as usize).await,
                 Action::Show { id } => Ok(show(id, &find(&ledger, id).await?)),
                 Action::Resolve { id, ran, .. } => resolve(&ledger, id, ran).await,
             }
-        })?;
+        })??;
         // A closed pipe means that `head` has seen enough.
         let _ = lines.iter().try_for_each(|line| writeln!(anstream::stdout(), "{line}"));
         Ok(ExitCode::SUCCESS)

@@ -6,6 +6,7 @@ use clap::Args;
 use tokio::signal::unix::{SignalKind, signal};
 use url::Url;
 
+use super::remote::url_parser;
 use super::{ConfigFile, Outcome};
 use crate::config::{Address, Config, ConfigError};
 use crate::server::Gateway;
@@ -19,7 +20,7 @@ pub struct Run {
     #[command(flatten)]
     config: ConfigFile,
     /// Serve with no file: these are the replicas of one server
-    #[arg(long, value_name = "URL", num_args = 1.., requires = "allow", conflicts_with = "path", value_parser = http_url)]
+    #[arg(long, value_name = "URL", num_args = 1.., requires = "allow", conflicts_with = "path", value_parser = url_parser())]
     upstream: Vec<Url>,
     /// The tools to allow, with * for any run of characters. Nothing else is allowed
     #[arg(
@@ -47,10 +48,7 @@ impl Run {
             .with_target(false)
             .log_internal_errors(false)
             .init();
-        tokio::runtime::Builder::new_current_thread()
-            .enable_all()
-            .build()?
-            .block_on(serve(config))?;
+        super::block_on(serve(config))??;
         Ok(ExitCode::SUCCESS)
     }
 
@@ -85,11 +83,6 @@ async fn serve(config: Config) -> io::Result<()> {
         // Someone at a terminal does not want to wait.
         _ = interrupt.recv() => std::process::exit(130),
     }
-}
-
-fn http_url(text: &str) -> Result<Url, &'static str> {
-    let url = Url::parse(text).ok().filter(|url| matches!(url.scheme(), "http" | "https"));
-    url.ok_or("expected a URL that starts with http:// or https://")
 }
 
 fn address(text: &str) -> Result<SocketAddr, &'static str> {

@@ -2,7 +2,7 @@
 
 mod reply;
 mod session;
-pub mod text;
+
 mod transport;
 
 use std::cell::{Cell, RefCell};
@@ -21,6 +21,7 @@ pub use transport::Post;
 
 use crate::config::{Target, Upstream};
 use crate::mcp::mirror;
+use crate::text;
 
 /// Anything shorter is no credential, and would be found inside ordinary words.
 const SHORTEST_SECRET: usize = 6;

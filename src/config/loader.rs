@@ -12,12 +12,12 @@ use rustls::ClientConfig;
 use url::Url;
 
 use super::ConfigError;
-use super::values::{At, Secret};
+use super::values::{At, Secret, http_url};
+use crate::mcp::unmarked;
 use crate::net;
 use crate::policy::Rule;
 
 const MAX_FILE: u64 = 64 << 20;
-const BYTE_ORDER_MARK: &[u8] = "\u{feff}".as_bytes();
 
 pub struct Loader {
     pub purpose: Purpose,
@@ -140,16 +140,8 @@ impl Loader {
         self.require(secret, (!value.is_empty()).then_some(value), "this secret is empty")
     }
 
-    /// Messages never repeat the URL, whose query may hold a secret.
     pub fn url(&mut self, text: &At<String>) -> Option<Url> {
-        let url = match Url::parse(text) {
-            Ok(url) if !url.username().is_empty() || url.password().is_some() => {
-                Err("a URL cannot hold credentials; put them in `headers`")
-            }
-            Ok(url) if matches!(url.scheme(), "http" | "https") => Ok(url),
-            _ => Err("expected a URL that starts with http:// or https://"),
-        };
-        self.accept(text, url)
+        self.accept(text, http_url(text))
     }
 
     /// Trust in the authorities of `ca`, or else in the system's.
@@ -220,19 +212,20 @@ impl Inputs {
     }
 
     fn read(&mut self, path: &Path) -> io::Result<Vec<u8>> {
-        let contents = contents(path);
+        let contents = read_file(path);
         let written = path.metadata().and_then(|file| file.modified()).ok();
         self.0.push((path.into(), contents.as_deref().ok().map(sha256), written));
         contents
     }
 }
 
-fn contents(path: &Path) -> io::Result<Vec<u8>> {
+/// How every file that an operator names is read.
+pub fn read_file(path: &Path) -> io::Result<Vec<u8>> {
     let mut bytes = Vec::new();
     if fs::File::open(path)?.take(MAX_FILE).read_to_end(&mut bytes)? as u64 == MAX_FILE {
         return Err(io::Error::other("it is larger than 64 MiB"));
     }
-    Ok(bytes.strip_prefix(BYTE_ORDER_MARK).unwrap_or(&bytes).to_vec())
+    Ok(unmarked(&bytes).to_vec())
 }
 
 fn text(bytes: Vec<u8>) -> io::Result<String> {

@@ -25,11 +25,11 @@ use url::Url;
 pub use auth::Auth;
 pub use file::{Audit, Limits, Mode, Shutdown, WhenFull};
 use loader::Loader;
-pub use loader::{Inputs, Purpose};
+pub use loader::{Inputs, Purpose, read_file};
 pub use rehearsal::{Question, Rehearsal};
 pub use store::{Limit, Location, Once, Per, Quota, Server, Storage};
 pub use upstream::{Endpoint, Target, Upstream};
-pub use values::{Address, check_name};
+pub use values::{Address, check_name, http_url, is_reserved_header};
 use values::{At, Secret};
 
 use crate::ticket::{MIN_KEY_LENGTH, Seal};

@@ -7,9 +7,13 @@ use std::path::PathBuf;
 use std::time::Duration;
 
 use bytesize::ByteSize;
+use http::{HeaderName, header};
 use ipnet::IpNet;
 use schemars::{JsonSchema, Schema, SchemaGenerator};
 use serde::Deserialize;
+use url::Url;
+
+use crate::mcp::mirror;
 
 /// A value that knows where it was written.
 #[derive(Clone, PartialEq, Eq, PartialOrd, Ord, Deserialize)]
@@ -76,6 +80,24 @@ pub fn check_name(name: &str) -> Result<(), &'static str> {
         return Err("a name can have only letters, digits, `-`, `_`, `.` and `@`");
     }
     Ok(())
+}
+
+/// The error never repeats `text`, which may hold a secret.
+pub fn http_url(text: &str) -> Result<Url, &'static str> {
+    match Url::parse(text) {
+        Ok(url) if !url.username().is_empty() || url.password().is_some() => {
+            Err("a URL cannot hold credentials; put them in `headers`, or give them with --header")
+        }
+        Ok(url) if matches!(url.scheme(), "http" | "https") => Ok(url),
+        _ => Err("expected a URL that starts with http:// or https://"),
+    }
+}
+
+/// Whether it frames or mirrors a message, so that no operator may set it.
+pub fn is_reserved_header(name: &HeaderName) -> bool {
+    let framing = [header::CONTENT_LENGTH, header::TRANSFER_ENCODING, header::ACCEPT_ENCODING];
+    let protocol = [mirror::VERSION, mirror::METHOD, mirror::NAME, mirror::SESSION];
+    framing.contains(name) || protocol.contains(name)
 }
 
 impl<T> At<T> {

@@ -36,6 +36,11 @@ impl Era {
     }
 }
 
+/// `text` without the byte-order mark that some editors and servers put in front.
+pub fn unmarked(text: &[u8]) -> &[u8] {
+    text.strip_prefix("\u{feff}".as_bytes()).unwrap_or(text)
+}
+
 /// JSON-RPC error codes.
 pub mod code {
     pub const PARSE_ERROR: i32 = -32700;

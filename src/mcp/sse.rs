@@ -8,8 +8,6 @@ use memchr::memchr2;
 
 pub const KEEP_ALIVE: Bytes = Bytes::from_static(b": keep-alive\n\n");
 
-const BYTE_ORDER_MARK: &[u8] = "\u{feff}".as_bytes();
-
 /// Finds the blank lines of a stream that arrives in chunks. It holds no bytes itself.
 #[derive(Debug, Default)]
 pub struct Framer {
@@ -63,7 +61,7 @@ pub struct Event<'a> {
 impl<'a> Event<'a> {
     pub fn parse(bytes: &'a [u8]) -> Self {
         let mut event = Self { data: Cow::Borrowed(&[]), offset: 0, id: None, is_message: true };
-        let mut at = if bytes.starts_with(BYTE_ORDER_MARK) { BYTE_ORDER_MARK.len() } else { 0 };
+        let mut at = bytes.len() - super::unmarked(bytes).len();
         while at < bytes.len() {
             let (line, next) = line_at(bytes, at);
             let colon = bytes[line.clone()].iter().position(|&byte| byte == b':');

@@ -5,9 +5,9 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use futures_util::{StreamExt, stream};
+use tokio::sync::watch;
 use tokio::task::spawn_local;
-use tokio::time::sleep;
-use tokio_util::sync::CancellationToken;
+use tokio::time::{sleep, timeout};
 
 use crate::client::{Error, Server, Session};
 use crate::config::Upstream;
@@ -22,12 +22,11 @@ const AT_ONCE: usize = 4;
 /// Runs until it is dropped.
 pub async fn follow(shared: &Shared) {
     loop {
-        let replaced = CancellationToken::new();
-        let _on_reload = replaced.clone().drop_guard();
+        let (_dropped_on_reload, replaced) = watch::channel(());
         let snapshot = shared.snapshot.load_full();
         for replicas in snapshot.sites.iter().flat_map(|site| &site.members) {
             if replicas.upstream.policy.pins.is_some() {
-                spawn_local(watch(replicas.clone(), replaced.clone()));
+                spawn_local(keep_looking(replicas.clone(), replaced.clone()));
             }
         }
         let config = snapshot.config.clone();
@@ -39,9 +38,9 @@ pub async fn follow(shared: &Shared) {
 }
 
 /// Stops only between rounds, so that it leaves no session open.
-async fn watch(replicas: Arc<Replicas>, replaced: CancellationToken) {
+async fn keep_looking(replicas: Arc<Replicas>, mut replaced: watch::Receiver<()>) {
     let upstream = &replicas.upstream;
-    while !replaced.is_cancelled() {
+    loop {
         let all = replicas.all();
         let up = stream::iter(all.iter().filter(|replica| replica.is_up()));
         up.for_each_concurrent(AT_ONCE, async |replica| {
@@ -53,7 +52,9 @@ async fn watch(replicas: Arc<Replicas>, replaced: CancellationToken) {
             }
         })
         .await;
-        replaced.run_until_cancelled(sleep(upstream.health.interval.0)).await;
+        if timeout(upstream.health.interval.0, replaced.changed()).await.is_ok() {
+            return;
+        }
     }
 }
 

@@ -2,13 +2,14 @@
 
 use std::collections::VecDeque;
 use std::sync::atomic::{AtomicU64, AtomicUsize};
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
 use arc_swap::{ArcSwap, ArcSwapOption};
 use foldhash::{HashMap, HashSet};
 
 use super::history::{MAX_REFUSALS, Refused, Reload};
+use crate::lock;
 
 /// Upper bounds in seconds. Tools range from a look-up to a long job.
 pub const BUCKETS: [f64; 14] =
@@ -125,8 +126,4 @@ impl Calls {
     pub fn total(&self) -> u64 {
         self.counts.iter().sum()
     }
-}
-
-fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
-    mutex.lock().unwrap_or_else(PoisonError::into_inner)
 }

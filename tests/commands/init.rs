@@ -208,7 +208,8 @@ async fn a_private_authority_is_trusted_only_when_named_and_then_by_the_gateway_
     let server = Mock::tls(&ca.issue("localhost"));
     assert!(failure(&[&server.url()]).await.contains("--ca"));
 
-    let setup = Setup::empty().file("ca.pem", ca.pem());
+    let setup =
+        Setup::empty().file("ca.pem", format!("\u{feff}{}", ca.pem()).replace('\n', "\r\n"));
     let config = setup.run(&["init", &server.url(), "--ca", "ca.pem"]).await.stdout;
     let gateway = Gateway::start(config.replace("# \"ok\"", "\"ok\"")).await;
     assert_eq!(gateway.send(Request::call("ok")).await.verdict(), "200");

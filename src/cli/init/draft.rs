@@ -7,7 +7,7 @@ use std::path::PathBuf;
 use http::HeaderName;
 
 use super::offer::{Item, Offer};
-use crate::client::text::literal;
+use crate::text::literal;
 
 /// A server may list every file that it has.
 const MAX_RESOURCES: usize = 25;

@@ -36,7 +36,7 @@ pub struct Init {
 
 impl Init {
     pub fn run(self) -> Outcome {
-        let offers = remote::block_on(self.ask())??;
+        let offers = super::block_on(self.ask())??;
         let draft = Draft {
             upstreams: Upstream::arrange(self.group(offers)?),
             headers: self.headers(),

@@ -12,9 +12,8 @@ use serde::Serialize;
 use serde_json::Value;
 use similar::TextDiff;
 
-use crate::client::text;
 use crate::policy::Pins;
-use crate::random;
+use crate::{config, random, text};
 
 /// After this long a diff settles for being right, if not short.
 const DIFF_TIME: Duration = Duration::from_secs(2);
@@ -34,13 +33,12 @@ pub struct Changes {
 impl Definitions {
     /// `None` if there is no such file.
     pub fn read(path: &Path) -> io::Result<Option<Self>> {
-        let text = match fs::read_to_string(path) {
+        let bytes = match config::read_file(path) {
             Err(error) if error.kind() == io::ErrorKind::NotFound => return Ok(None),
-            text => text?,
+            bytes => bytes?,
         };
-        let text = text.trim_start_matches('\u{feff}');
-        Pins::parse(text.as_bytes()).map_err(io::Error::other)?;
-        let file: Value = serde_json::from_str(text)?;
+        Pins::parse(&bytes).map_err(io::Error::other)?;
+        let file: Value = serde_json::from_slice(&bytes)?;
         Ok(Some(Self::new(file["tools"].as_array().cloned().unwrap_or_default())))
     }
 

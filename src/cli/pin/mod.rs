@@ -8,7 +8,7 @@ use anstream::{print, println};
 use clap::Args;
 use serde::Serialize;
 
-use super::remote::{self, Options};
+use super::remote::Options;
 use super::{BAD, ConfigFile, GOOD, Outcome, warn};
 use crate::config::{Config, Endpoint, Purpose, Upstream};
 use definitions::{Changes, Definitions};
@@ -62,14 +62,14 @@ impl Pin {
         let config = Config::load_to(Purpose::Pin, &self.config.path)?;
         let (mut summaries, mut failures) = (Vec::new(), Vec::new());
         for pinned in self.select(&config)? {
-            match remote::block_on(self.pin(&pinned))? {
+            match super::block_on(self.pin(&pinned))? {
                 Ok(summary) => summaries.push(summary),
                 Err(error) => failures.push(format!("{}: {error}", pinned.upstream.name)),
             }
         }
         if self.json {
             let json = serde_json::to_string_pretty(&summaries)?;
-            println!("{}", crate::client::text::reveal(&json));
+            println!("{}", crate::text::reveal(&json));
         }
         if !failures.is_empty() {
             return Err(failures.join("\n").into());

@@ -9,10 +9,11 @@ use super::Pinned;
 use super::definitions::Definitions;
 use crate::cli::remote::{self, Options, Progress};
 use crate::cli::warn;
-use crate::client::{Error, Server, Session, text};
+use crate::client::{Error, Server, Session};
 use crate::config::Target;
 use crate::mcp::list::List;
 use crate::policy::{Kind, Pins};
+use crate::text;
 
 /// What they all agree on. To pin less would approve a replica that nobody has seen.
 pub async fn survey(pinned: &Pinned<'_>, options: &Options) -> Result<Definitions, String> {

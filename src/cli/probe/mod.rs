@@ -54,7 +54,7 @@ struct Target<'a> {
 impl Probe {
     pub fn run(self) -> Outcome {
         let mut server = self.options.server(&self.url)?;
-        let checks = remote::block_on(self.examine(&mut server))?
+        let checks = super::block_on(self.examine(&mut server))?
             .map_err(|error| format!("{server}: {error}"))?;
         let report = Report::new(&server, checks);
         if self.json {

@@ -36,8 +36,6 @@ pub const ORIGIN: Question = Question {
           Answer 403 to an Origin that is not yours; mcpgate takes them from `origins`.",
 };
 
-const INTERNAL_ERROR: i32 = -32603;
-
 const VERSIONS: [Option<&str>; 5] =
     [Some(MODERN_VERSION), Some("2025-11-25"), Some("2025-06-18"), Some("2025-03-26"), None];
 
@@ -172,7 +170,7 @@ fn is_refusal(reply: &Reply) -> bool {
         400..500 => true,
         200 => reply.response().is_some_and(|response| {
             matches!(response["error"]["code"].as_i64(), Some(-32700..=-32000))
-                && response["error"]["code"] != INTERNAL_ERROR
+                && response["error"]["code"] != code::INTERNAL_ERROR
         }),
         _ => false,
     }

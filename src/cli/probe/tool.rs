@@ -4,11 +4,12 @@ use std::collections::BTreeSet;
 
 use serde_json::{Map, Value, json};
 
-use crate::client::{Error, Post, Session, text};
+use crate::client::{Error, Post, Session};
 use crate::mcp::json::{Field, Raw};
 use crate::mcp::list::List;
 use crate::mcp::mirror;
 use crate::policy::Pins;
+use crate::text;
 
 pub struct Tool {
     pub name: String,

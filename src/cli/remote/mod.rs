@@ -17,7 +17,7 @@ use url::Url;
 pub use progress::Progress;
 
 use crate::client::{Error, Server};
-use crate::net;
+use crate::{config, net};
 
 const LONGEST_TIMEOUT: Duration = Duration::from_hours(1);
 
@@ -53,20 +53,11 @@ impl Options {
 
     fn trust(&self) -> Result<Option<Arc<ClientConfig>>, String> {
         let read = |path: &PathBuf| {
-            let trust = std::fs::read(path).and_then(|pem| net::trust(Some(&pem)));
+            let trust = config::read_file(path).and_then(|pem| net::trust(Some(&pem)));
             trust.map_err(|error| format!("cannot use --ca {}: {error}", path.display()))
         };
         self.ca.as_ref().map(read).transpose()
     }
-}
-
-/// Runs a command's requests on this thread.
-pub fn block_on<T>(work: impl Future<Output = T>) -> std::io::Result<T> {
-    let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
-    let outcome = runtime.block_on(work);
-    // A DNS look-up that timed out may still be running.
-    runtime.shutdown_background();
-    Ok(outcome)
 }
 
 /// Does `work`, and ends the sessions that it opened even after Ctrl-C.
@@ -84,13 +75,7 @@ pub async fn visit<T>(
 }
 
 pub fn url_parser() -> impl TypedValueParser<Value = Url> {
-    Discreet(|text| match Url::parse(text) {
-        Ok(url) if !url.username().is_empty() || url.password().is_some() => {
-            Err("a URL cannot hold credentials; give them with --header")
-        }
-        Ok(url) if matches!(url.scheme(), "http" | "https") => Ok(url),
-        _ => Err("expected a URL that starts with http:// or https://"),
-    })
+    Discreet(config::http_url)
 }
 
 /// Unlike clap's own parsers, does not repeat a value that it rejects.
@@ -119,16 +104,7 @@ fn header(text: &str) -> Result<(HeaderName, HeaderValue), &'static str> {
     if value.is_empty() {
         return Err(FORM);
     }
-    if matches!(
-        name.as_str(),
-        "content-length"
-            | "transfer-encoding"
-            | "accept-encoding"
-            | "mcp-protocol-version"
-            | "mcp-method"
-            | "mcp-name"
-            | "mcp-session-id"
-    ) {
+    if config::is_reserved_header(&name) {
         return Err("--header cannot set a header that frames or mirrors the message");
     }
     value.set_sensitive(true);

@@ -30,8 +30,7 @@ impl KeySet {
         struct Document {
             keys: Vec<Value>,
         }
-        let json = json.strip_prefix("\u{feff}".as_bytes()).unwrap_or(json);
-        let document: Document = serde_json::from_slice(json)?;
+        let document: Document = serde_json::from_slice(crate::mcp::unmarked(json))?;
         let keys: Vec<_> = document.keys.iter().filter_map(Key::parse).collect();
         match keys.len() {
             0 => Err(KeySetError::NoUsableKey),

@@ -4,6 +4,7 @@ use std::fmt::Display;
 use std::time::SystemTime;
 
 use crate::policy::Rule;
+use crate::text::is_unseen;
 
 /// No one value can make the page large.
 const MAX_CHARACTERS: usize = 400;
@@ -74,19 +75,12 @@ fn escape(text: &str) -> String {
             '>' => markup += "&gt;",
             '"' => markup += "&quot;",
             '\'' => markup += "&#39;",
-            _ if is_invisible(character) => markup.extend(character.escape_default()),
+            _ if is_unseen(character) => markup.extend(character.escape_default()),
             _ => markup.push(character),
         }
     }
     markup.extend(characters.next().map(|_| '…'));
     markup
-}
-
-/// These take no room or reorder their neighbours, so that one name could pass for another.
-fn is_invisible(character: char) -> bool {
-    character.is_control()
-        || matches!(character, '\u{ad}' | '\u{61c}' | '\u{200b}'..='\u{200f}' | '\u{2028}'..='\u{202e}'
-            | '\u{2060}'..='\u{206f}' | '\u{feff}' | '\u{e0000}'..='\u{e007f}')
 }
 
 /// The first `limit` items, and then how many more there are.

@@ -9,9 +9,11 @@ use redis::{Cmd, FromRedisValue};
 
 use super::{Charge, Exceeded, Quota, RETRY_WHEN_BUSY};
 use crate::config::Server;
-use crate::store::keeper::{Health, Keeper};
+use crate::keeper::Keeper;
+use crate::lock;
+use crate::store::health::Health;
 use crate::store::link::{Link, script};
-use crate::store::{Digest, StoreError, lock, millis};
+use crate::store::{Digest, StoreError, millis};
 
 /// How long the slots of a gateway that died stay taken.
 const LEASE: Duration = Duration::from_secs(5);
@@ -19,6 +21,7 @@ const RENEWAL: Duration = Duration::from_secs(1);
 
 pub struct Shared {
     link: Link,
+    /// So that neither a busy worker nor a reload can make a renewal late.
     keeper: Keeper,
     health: Health,
     down: AtomicBool,
@@ -34,7 +37,7 @@ impl Shared {
     ) -> Result<Arc<Self>, StoreError> {
         let shared = Arc::new(Self {
             link: Link::new(server.clone(), patience),
-            keeper: Keeper::start()?,
+            keeper: Keeper::start("store")?,
             health: Health::new("limits", "this process counts locally", errors),
             down: AtomicBool::new(false),
             leases: Mutex::default(),

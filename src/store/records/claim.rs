@@ -8,7 +8,8 @@ use tokio::sync::{oneshot, watch};
 use super::Records;
 use super::record::{Call, Record, State};
 use super::table::Beat;
-use crate::store::{Digest, StoreError, lock};
+use crate::lock;
+use crate::store::{Digest, StoreError};
 
 const RETRY: Duration = Duration::from_millis(250);
 const MOST_UNSETTLED: usize = 10_000;

@@ -19,9 +19,11 @@ pub use self::claim::{Claim, Outcome};
 use self::record::Meaning;
 pub use self::record::{Call, Duplicate, Record, State};
 use self::table::{Beat, Table};
-use super::keeper::{Health, Keeper};
-use super::{Digest, StoreError, lock};
+use super::health::Health;
+use super::{Digest, StoreError};
 use crate::config::Location;
+use crate::keeper::Keeper;
+use crate::lock;
 
 const HEARTBEAT: Duration = Duration::from_secs(1);
 const SWEEP: Duration = Duration::from_secs(2);
@@ -37,6 +39,7 @@ pub enum Turn {
 
 pub struct Records {
     table: Box<dyn Table>,
+    /// So that neither a busy worker nor a reload can make a renewal late.
     keeper: Keeper,
     health: Health,
     /// Has a receiver for each claim, until its outcome is written.
@@ -55,7 +58,7 @@ impl Records {
     ) -> Result<Arc<Self>, StoreError> {
         let records = Arc::new(Self {
             table: open(location)?,
-            keeper: Keeper::start()?,
+            keeper: Keeper::start("store")?,
             health: Health::new("once", "guarded calls are refused", errors),
             unsettled,
             beats: Mutex::default(),

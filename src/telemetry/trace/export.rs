@@ -1,8 +1,8 @@
 //! Carries batches of spans to the collector, away from the threads that serve requests.
 
+use std::io;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::Duration;
-use std::{io, thread};
 
 use async_trait::async_trait;
 use bytes::Bytes;
@@ -10,10 +10,9 @@ use http::{Request, Response};
 use http_body_util::{BodyExt, Full, Limited};
 use opentelemetry_http::{HttpClient, HttpError};
 use opentelemetry_otlp::{SpanExporter, WithExportConfig, WithHttpConfig};
-use tokio::runtime;
-use tokio::sync::oneshot;
 
 use super::settings::Settings;
+use crate::keeper::Keeper;
 use crate::net;
 
 const LARGEST_REPLY: usize = 64 * 1024;
@@ -34,27 +33,18 @@ pub fn exporter(settings: &Settings) -> io::Result<SpanExporter> {
 struct Courier {
     client: net::Client,
     timeout: Duration,
-    runtime: runtime::Handle,
+    keeper: Keeper,
     failing: AtomicBool,
-    /// Dropping this ends the runtime's thread.
-    _running: oneshot::Sender<()>,
 }
 
 impl Courier {
     fn start(settings: &Settings) -> io::Result<Self> {
-        let runtime = runtime::Builder::new_current_thread().enable_all().build()?;
-        let (running, dropped) = oneshot::channel();
-        let courier = Self {
+        Ok(Self {
             client: net::client(settings.tls.clone()),
             timeout: settings.timeout,
-            runtime: runtime.handle().clone(),
+            keeper: Keeper::start("traces")?,
             failing: AtomicBool::new(false),
-            _running: running,
-        };
-        thread::Builder::new()
-            .name("traces".to_owned())
-            .spawn(move || runtime.block_on(dropped))?;
-        Ok(courier)
+        })
     }
 
     /// Speaks once when an outage begins and once when it ends, not for every batch.
@@ -79,7 +69,7 @@ impl Courier {
 impl HttpClient for Courier {
     async fn send_bytes(&self, request: Request<Bytes>) -> Result<Response<Bytes>, HttpError> {
         let exchange = exchange(self.client.clone(), request, self.timeout);
-        let outcome = self.runtime.spawn(exchange).await?;
+        let outcome = self.keeper.spawn(exchange).await?;
         self.report(&outcome);
         outcome
     }

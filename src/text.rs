@@ -1,4 +1,4 @@
-//! A server's text, made fit for a terminal or a file.
+//! Text from outside, made fit for a terminal or a file.
 
 use std::fmt::Write;
 
@@ -46,7 +46,7 @@ pub fn reveal(json: &str) -> String {
 }
 
 /// Controls, and the characters that reorder or hide the text around them.
-fn is_unseen(letter: char) -> bool {
+pub fn is_unseen(letter: char) -> bool {
     letter.is_control()
         || matches!(
             letter,

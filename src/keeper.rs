@@ -1,0 +1,53 @@
+//! A thread with a runtime of its own, for work that must not wait for a worker.
+
+use std::io;
+use std::sync::{Arc, Weak};
+use std::time::Duration;
+
+use tokio::runtime::{Builder, Handle};
+use tokio::sync::oneshot;
+use tokio::task::JoinHandle;
+
+/// Runs tasks in the order given. The thread ends when this is dropped.
+#[derive(Debug)]
+pub struct Keeper {
+    runtime: Handle,
+    _stop: oneshot::Sender<()>,
+}
+
+impl Keeper {
+    pub fn start(name: &str) -> io::Result<Self> {
+        let runtime = Builder::new_current_thread().enable_all().build()?;
+        let (stop, stopped) = oneshot::channel();
+        let keeper = Self { runtime: runtime.handle().clone(), _stop: stop };
+        let thread = std::thread::Builder::new().name(name.into());
+        thread.spawn(move || runtime.block_on(stopped))?;
+        Ok(keeper)
+    }
+
+    /// The task runs to its end even if nobody waits for it.
+    pub fn spawn<T: Send + 'static>(
+        &self,
+        task: impl Future<Output = T> + Send + 'static,
+    ) -> JoinHandle<T> {
+        self.runtime.spawn(task)
+    }
+
+    /// Does `chore` again and again, with a pause before each, for as long as `owner` lives.
+    pub fn repeat<T, F>(&self, pause: Duration, owner: &Arc<T>, chore: fn(Arc<T>) -> F)
+    where
+        T: Send + Sync + 'static,
+        F: Future<Output = ()> + Send + 'static,
+    {
+        let owner = Arc::downgrade(owner);
+        self.spawn(async move {
+            loop {
+                tokio::time::sleep(pause).await;
+                let Some(owner) = Weak::upgrade(&owner) else {
+                    return;
+                };
+                chore(owner).await;
+            }
+        });
+    }
+}
