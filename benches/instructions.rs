@@ -84,7 +84,8 @@ fn read(size: usize) -> Work {
 fn tag() -> Work {
     let (body, tag) = (call(400), Tag::from(1));
     Box::new(move || {
-        let (id, mut edits) = (Message::parse(&body).ok()?.id.get().ok()??, Edits::default());
+        let (id, mut edits) =
+            (Message::parse(&body).ok()?.envelope.id.get().ok()??, Edits::default());
         edits.replace(id, tag.wrap(id, Lane::Main));
         black_box(edits.apply(&body));
         Some(())
@@ -96,8 +97,11 @@ fn decide(names: usize) -> Work {
     let mut policy = Policy::default();
     policy.allow.push(Selector { tools, ..Selector::default() }, Allow::default());
     Box::new(move || {
-        let (_, subject) = policy::route([&policy], Kind::Tool, black_box("tool_7"))?;
-        policy.decide(&subject, None, Some(Field::Absent)).ok().map(drop)
+        let name = black_box("tool_7");
+        policy::decide([&policy], Kind::Tool, name, None, Some(Field::Absent))
+            .outcome
+            .ok()
+            .map(drop)
     })
 }
 
@@ -108,7 +112,7 @@ fn event() -> Work {
     let bytes = mcp::sse::message(&notice.to_string());
     Box::new(move || {
         let event = Event::parse(&bytes[..Framer::default().event_end(black_box(&bytes))?]);
-        black_box(Message::parse_at(&event.data, event.offset)).ok().map(drop)
+        black_box(&mut Message::default()).read(&event.data, event.offset).ok()
     })
 }
 

@@ -96,7 +96,7 @@ impl Collector {
         Self { believes_length: true, ..self }
     }
 
-    pub async fn read<B>(mut self, body: &mut B, budget: &Arc<Budget>) -> Result<Held, Error>
+    pub async fn read<B>(&mut self, body: &mut B, budget: &Arc<Budget>) -> Result<Held, Error>
     where
         B: Body<Data = Bytes, Error = hyper::Error> + Unpin,
     {
@@ -109,6 +109,12 @@ impl Collector {
             && let Some(frame) = body.frame().await
         {
             if let Ok(chunk) = frame.map_err(Error::Broken)?.into_data() {
+                if self.length == 0
+                    && chunk.len() <= UNCOUNTED
+                    && self.declared == Some(chunk.len())
+                {
+                    return Ok(Held { bytes: chunk, lease: None });
+                }
                 self.push(chunk, budget)?;
             }
         }

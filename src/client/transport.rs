@@ -9,11 +9,11 @@ use http::{HeaderMap, HeaderValue, Method, Request};
 use http_body_util::Full;
 use hyper::client::conn::http1;
 use hyper_util::rt::TokioIo;
-use rustls::pki_types::ServerName;
+
 use serde_json::Value;
 use tokio::net::TcpStream;
 use tokio::time::{Instant, timeout_at};
-use tokio_rustls::TlsConnector;
+
 use url::Position;
 
 use super::{Error, Reply, Server};
@@ -65,12 +65,10 @@ impl Server {
             None => TcpStream::connect((host, port)).await,
         }?;
         tcp.set_nodelay(true)?;
-        let Some(trust) = self.tls.clone() else {
-            return Ok(Box::new(tcp));
-        };
-        let name = ServerName::try_from(host.to_owned()).map_err(io::Error::other)?;
-        let tls = TlsConnector::from(trust).connect(name, tcp);
-        Ok(Box::new(tls.await?))
+        Ok(match &self.tls {
+            Some(trust) => Box::new(net::secure(tcp, trust, host).await?),
+            None => Box::new(tcp),
+        })
     }
 
     fn request(

@@ -102,9 +102,8 @@ fn shadowed(endpoint: &Endpoint, index: usize, kind: Kind, name: &str) -> Option
 
 fn pointless(upstream: &Upstream, allow: &Allow, kind: Kind, name: &str) -> Option<String> {
     let subject = Subject::new(kind, name).filter(|_| !allow.is_unconditional())?;
-    let others = upstream.policy.allow.covering(&subject);
-    let broader =
-        others.iter().find(|other| other.rule != allow.rule && other.asks_less_than(allow))?;
+    let mut others = upstream.policy.allow.covering(&subject);
+    let broader = others.find(|other| other.rule != allow.rule && other.asks_less_than(allow))?;
     Some(format!(
         "is also allowed by the broader block at {}, which makes these conditions pointless",
         broader.rule

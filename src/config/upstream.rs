@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 use std::path::PathBuf;
 use std::sync::Arc;
 
-use http::{HeaderMap, HeaderName, HeaderValue, Uri, header};
+use http::{HeaderMap, HeaderName, HeaderValue, Uri};
 use rustls::ClientConfig;
 use url::{Host, Position, Url};
 
@@ -12,11 +12,9 @@ use super::file::{Health, Mode, Timeouts, UpstreamTable};
 use super::loader::{Loader, Purpose};
 use super::rules;
 use super::store::{self, Limit, Once};
-use super::values::{At, Secret, check_name};
-use crate::mcp::mirror;
-use crate::policy::{
-    self, Arguments, Blocks, Caller, Denial, Kind, Pins, Policy, Rule, Ruling, Subject,
-};
+use super::values::{At, Secret, check_name, is_reserved_header};
+
+use crate::policy::{self, Arguments, Blocks, Caller, Kind, Pins, Policy, Rule, Ruling, Subject};
 
 pub struct Endpoint {
     /// Without a final slash, so the root is empty.
@@ -99,11 +97,13 @@ impl Endpoint {
         caller: Option<&Caller>,
         arguments: Option<Arguments<'_>>,
     ) -> Ruling<'_, 'n> {
-        let Some((member, subject)) = self.route(kind, name) else {
-            return Ruling { member: None, subject: None, outcome: Err(Denial::Unselected) };
-        };
-        let outcome = self.upstreams[member].policy.decide(&subject, caller, arguments);
-        Ruling { member: Some(member), subject: Some(subject), outcome }
+        policy::decide(
+            self.upstreams.iter().map(|upstream| &upstream.policy),
+            kind,
+            name,
+            caller,
+            arguments,
+        )
     }
 
     pub fn shown_path(&self) -> &str {
@@ -134,6 +134,22 @@ impl Upstream {
     pub fn subject<'a>(&self, kind: Kind, name: &'a str) -> Option<Subject<'a>> {
         let own = name.strip_prefix(&self.policy.prefix);
         Subject::new(kind, own.filter(|_| kind.takes_prefix()).unwrap_or(name))
+    }
+
+    /// The limits that count a request of `method`, which may name something. One that selects both comes twice.
+    pub fn limits_on<'s: 'n, 'n>(
+        &'s self,
+        method: &'n str,
+        named: Option<(Kind, &'n str)>,
+    ) -> impl Iterator<Item = &'s Limit> {
+        let named = named.and_then(|(kind, name)| self.subject(kind, name));
+        let subjects = named.into_iter().chain(Subject::new(Kind::Method, method));
+        subjects.flat_map(|subject| self.limits.touching(&subject))
+    }
+
+    /// The block that guards what a client calls `tool`.
+    pub fn once_on(&self, tool: &str) -> Option<&Once> {
+        self.once.touching(&self.subject(Kind::Tool, tool)?).next()
     }
 
     fn build(
@@ -208,9 +224,7 @@ impl Upstream {
             HeaderName::try_from(text.trim()).ok(),
             "this is not a header's name",
         )?;
-        let framing = [header::CONTENT_LENGTH, header::TRANSFER_ENCODING, header::ACCEPT_ENCODING];
-        let protocol = [mirror::VERSION, mirror::METHOD, mirror::NAME, mirror::SESSION];
-        let is_ours = framing.contains(&name) || protocol.contains(&name);
+        let is_ours = is_reserved_header(&name);
         loader.require(text, (!is_ours).then_some(name), "the gateway sets this header itself")
     }
 }

@@ -5,17 +5,19 @@ use std::rc::Rc;
 use std::sync::Arc;
 
 use bytesize::ByteSize;
-use http::request::Parts;
-use http::{HeaderMap, HeaderValue, Method, StatusCode, header};
+
+use http::{HeaderValue, Method, StatusCode, header};
 
 use super::exchange::{Context, Decision, Exchange};
+use super::head::{Head, is_media};
 use super::refusal::{Reason, Refusal};
 use super::reply::Reply;
 use super::state::Site;
 use super::{challenge, cors, metadata};
 use crate::auth::Authenticator;
-use crate::config::{Config, WhenFull};
-use crate::net;
+use crate::config::WhenFull;
+use crate::mcp::mirror::Line;
+use crate::net::Signal;
 use crate::policy::Caller;
 
 /// What a request inherits from its connection.
@@ -25,20 +27,23 @@ pub struct Peer {
     pub reached_loopback_listener: bool,
     /// The limit, if this connection is beyond it and open only to be told so.
     pub beyond_limit: Option<usize>,
+    /// Raised when the connection needs polling.
+    pub traffic: Signal,
 }
 
 pub enum Admission {
     Call(Context),
     /// It was not for an upstream's MCP endpoint.
-    Answered(Reply),
+    Answered(Box<Reply>),
 }
 
 pub async fn admit(
     exchange: &Rc<Exchange>,
     peer: &Peer,
-    head: &Parts,
+    head: &Head<'_>,
 ) -> Result<Admission, Refusal> {
     let (worker, config) = (&exchange.worker, &exchange.config);
+    exchange.facts().origin = cors::allowed_origin(config, head).cloned().map(Box::new);
     if config.audit.when_full == WhenFull::Wait && worker.audit.is_full() {
         Box::pin(worker.audit.room()).await;
     }
@@ -46,22 +51,20 @@ pub async fn admit(
     check_host(exchange, peer, head)?;
 
     let snapshot = worker.shared.snapshot.load_full();
-    let Some(site) = snapshot.site(head.uri.path()) else {
-        return Box::pin(metadata::serve(exchange, &snapshot, head))
+    let Some(site) = snapshot.site(head.parts.uri.path()) else {
+        return Box::pin(metadata::serve(exchange, &snapshot, head.parts))
             .await
             .map(|reply| answered(exchange, reply));
     };
-    cors::check_origin(config, head)?;
-    match head.method {
-        Method::POST => check_media(&head.headers)?,
+    cors::check_origin(exchange, head)?;
+    match head.parts.method {
+        Method::POST => check_media(head)?,
         Method::GET | Method::DELETE => {}
-        Method::OPTIONS => return Ok(answered(exchange, cors::preflight(&head.headers))),
+        Method::OPTIONS => return Ok(answered(exchange, cors::preflight(&head.parts.headers))),
         _ => return Err(method_not_allowed("send MCP messages with POST")),
     }
     let caller = match &snapshot.authenticator {
-        Some(authenticator) => {
-            Some(identify(authenticator, exchange, site, peer, &head.headers).await?)
-        }
+        Some(authenticator) => Some(identify(authenticator, exchange, site, peer, head).await?),
         None => None,
     };
     exchange.facts().caller.clone_from(&caller);
@@ -74,42 +77,12 @@ pub fn method_not_allowed(message: &str) -> Refusal {
         .with_header(header::ALLOW, HeaderValue::from_static("POST"))
 }
 
-/// The host that the client asked for, without its port.
-pub fn host(head: &Parts) -> Option<&str> {
-    let Some(host) = head.uri.host() else {
-        let authority = head.headers.get(header::HOST)?.to_str().ok()?;
-        let without_port = authority
-            .rsplit_once(':')
-            .filter(|(_, port)| port.bytes().all(|byte| byte.is_ascii_digit()));
-        return Some(without_port.map_or(authority, |(host, _)| host));
-    };
-    Some(host)
-}
-
-pub fn is_own_host(config: &Config, head: &Parts) -> bool {
-    let is_public = |host: &str| {
-        config.public_url.as_ref().is_some_and(|url| url.host.eq_ignore_ascii_case(host))
-    };
-    host(head).is_some_and(|host| net::is_loopback(host) || is_public(host))
-}
-
-/// Whether a Content-Type names `media`, whatever its parameters.
-pub fn is_media(content_type: &HeaderValue, media: &str) -> bool {
-    let essence = content_type.as_bytes().split(|&byte| byte == b';').next().unwrap_or_default();
-    essence.trim_ascii().eq_ignore_ascii_case(media.as_bytes())
-}
-
-pub fn is_encoded(headers: &HeaderMap) -> bool {
-    let mut encodings = headers.get_all(header::CONTENT_ENCODING).iter();
-    encodings.any(|encoding| !encoding.as_bytes().eq_ignore_ascii_case(b"identity"))
-}
-
 fn answered(exchange: &Exchange, reply: Reply) -> Admission {
     exchange.facts().decision = Decision::Allowed;
-    Admission::Answered(reply)
+    Admission::Answered(Box::new(reply))
 }
 
-fn check_capacity(exchange: &Exchange, peer: &Peer, head: &Parts) -> Result<(), Refusal> {
+fn check_capacity(exchange: &Exchange, peer: &Peer, head: &Head<'_>) -> Result<(), Refusal> {
     if let Some(limit) = peer.beyond_limit {
         let refusal = Reason::Unavailable.because(format_args!(
             "the gateway is at limits.connections ({limit}); try again shortly"
@@ -117,9 +90,7 @@ fn check_capacity(exchange: &Exchange, peer: &Peer, head: &Parts) -> Result<(), 
         return Err(refusal.with_header(header::CONNECTION, HeaderValue::from_static("close")));
     }
     let limit = exchange.config.limits.header_size.0;
-    let lines: usize =
-        head.headers.iter().map(|(name, value)| name.as_str().len() + value.len()).sum();
-    if lines + head.uri.path_and_query().map_or(0, |target| target.as_str().len()) > limit {
+    if head.size > limit {
         let message = format_args!(
             "the headers are larger than limits.header_size ({})",
             ByteSize(limit as u64)
@@ -132,8 +103,8 @@ fn check_capacity(exchange: &Exchange, peer: &Peer, head: &Parts) -> Result<(), 
 }
 
 /// Stops DNS rebinding, by which a web page reaches a loopback listener under the page's own name.
-fn check_host(exchange: &Exchange, peer: &Peer, head: &Parts) -> Result<(), Refusal> {
-    if !peer.reached_loopback_listener || is_own_host(&exchange.config, head) {
+fn check_host(exchange: &Exchange, peer: &Peer, head: &Head<'_>) -> Result<(), Refusal> {
+    if !peer.reached_loopback_listener || head.is_for_own_host(&exchange.config) {
         return Ok(());
     }
     Err(Reason::BadOrigin.because(
@@ -141,7 +112,7 @@ fn check_host(exchange: &Exchange, peer: &Peer, head: &Parts) -> Result<(), Refu
     ))
 }
 
-fn check_media(headers: &HeaderMap) -> Result<(), Refusal> {
+fn check_media(head: &Head<'_>) -> Result<(), Refusal> {
     let is_utf8 = |value: &HeaderValue| {
         let parameters = value
             .to_str()
@@ -156,12 +127,11 @@ fn check_media(headers: &HeaderMap) -> Result<(), Refusal> {
                 .any(|utf8| charset.trim().trim_matches('"').eq_ignore_ascii_case(utf8))
         })
     };
-    let mut types = headers.get_all(header::CONTENT_TYPE).iter();
-    match (types.next(), types.next()) {
-        _ if is_encoded(headers) => {
+    match head.content_type {
+        _ if head.is_encoded => {
             Err(Reason::UnsupportedMedia.because("send the body without a Content-Encoding"))
         }
-        (Some(only), None)
+        Line::One(only)
             if only == "application/json"
                 || is_media(only, "application/json") && is_utf8(only) =>
         {
@@ -177,11 +147,16 @@ async fn identify(
     exchange: &Exchange,
     site: &Site,
     peer: &Peer,
-    headers: &HeaderMap,
+    head: &Head<'_>,
 ) -> Result<Arc<Caller>, Refusal> {
-    let mut credentials = headers.get_all(header::AUTHORIZATION).iter();
-    let (authorization, None) = (credentials.next(), credentials.next()) else {
-        return Err(Reason::Malformed.because("the Authorization header is repeated; send it once"));
+    let authorization = match head.authorization {
+        Line::Absent => None,
+        Line::One(credentials) => Some(credentials),
+        Line::Repeated => {
+            return Err(
+                Reason::Malformed.because("the Authorization header is repeated; send it once")
+            );
+        }
     };
     let seen = &exchange.worker.seen_tokens;
     let caller = authenticator

@@ -1,32 +1,32 @@
 //! Which web pages may call, and what their browsers are told.
 
-use http::request::Parts;
 use http::{HeaderMap, HeaderValue, StatusCode, header};
 use url::Url;
 
-use super::admit::host;
+use super::exchange::Exchange;
+use super::head::Head;
 use super::refusal::{Reason, Refusal};
 use super::reply::Reply;
 use crate::config::Config;
+use crate::mcp::mirror::Line;
 use crate::net::is_loopback;
 
 /// The request's Origin, if it has one and that may call.
-pub fn allowed_origin<'a>(config: &Config, head: &'a Parts) -> Option<&'a HeaderValue> {
-    let mut origins = head.headers.get_all(header::ORIGIN).iter();
-    let (Some(value), None) = (origins.next(), origins.next()) else {
+pub fn allowed_origin<'a>(config: &Config, head: &Head<'a>) -> Option<&'a HeaderValue> {
+    let Line::One(value) = head.origin else {
         return None;
     };
     let origin = value.to_str().ok()?;
     let mut listed = config.origins.iter().chain(config.public_url.as_ref().map(|url| &url.origin));
     let is_local = || {
-        host(head).is_some_and(is_loopback)
+        head.host().is_some_and(is_loopback)
             && Url::parse(origin).is_ok_and(|url| url.host_str().is_some_and(is_loopback))
     };
     (listed.any(|listed| listed.eq_ignore_ascii_case(origin)) || is_local()).then_some(value)
 }
 
-pub fn check_origin(config: &Config, head: &Parts) -> Result<(), Refusal> {
-    if head.headers.contains_key(header::ORIGIN) && allowed_origin(config, head).is_none() {
+pub fn check_origin(exchange: &Exchange, head: &Head<'_>) -> Result<(), Refusal> {
+    if !matches!(head.origin, Line::Absent) && exchange.facts().origin.is_none() {
         return Err(
             Reason::BadOrigin.because("this Origin may not call the gateway; add it to `origins`")
         );

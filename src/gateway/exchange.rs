@@ -7,6 +7,7 @@ use std::rc::Rc;
 use std::sync::Arc;
 use std::time::{Duration, Instant, SystemTime};
 
+use compact_str::{CompactString, format_compact};
 use http::{HeaderMap, HeaderValue, StatusCode};
 use serde_json::{Map, Value};
 
@@ -49,17 +50,19 @@ pub struct Context {
 #[derive(Default)]
 pub struct Facts {
     /// The JSON text of the request's own id.
-    pub id: Option<String>,
+    pub id: Option<CompactString>,
     pub era: Option<Era>,
+    /// The request's Origin, if that may call.
+    pub origin: Option<Box<HeaderValue>>,
     pub caller: Option<Arc<Caller>>,
-    pub protocol: Option<String>,
+    pub protocol: Option<CompactString>,
     pub method: Option<&'static Method>,
     /// The method's name, if it is not a core one.
-    pub extension: Option<String>,
-    pub name: Option<String>,
+    pub extension: Option<CompactString>,
+    pub name: Option<CompactString>,
     /// The metrics' label, which is never the client's text.
     pub tool: Option<Arc<str>>,
-    pub arguments: Option<Map<String, Value>>,
+    pub arguments: Option<Box<Map<String, Value>>>,
     pub upstream: Option<Arc<str>>,
     pub replica: Option<Arc<Replica>>,
     pub decision: Decision,
@@ -139,7 +142,7 @@ impl Exchange {
             protocol: facts.protocol.as_deref(),
             method: facts.method_name(),
             name: facts.name.as_deref(),
-            arguments: facts.arguments.as_ref(),
+            arguments: facts.arguments.as_deref(),
             upstream: facts.upstream.as_deref(),
             replica: facts.replica.as_ref().map(|replica| replica.name.as_str()),
             decision: facts.decision.as_str(),
@@ -163,7 +166,7 @@ impl Exchange {
             caller: facts.caller.as_ref().map(|caller| caller.name.clone()),
             client_ip: self.client_ip,
             method: facts.method_name().map(String::from),
-            name: facts.name.clone(),
+            name: facts.name.as_deref().map(String::from),
             upstream: facts.upstream.clone(),
             decision: facts.decision.as_str(),
             reason: reason.as_str(),
@@ -271,10 +274,10 @@ impl Ender {
 }
 
 /// A client's text, at a length fit for a log or a message.
-pub fn logged(text: &str) -> String {
+pub fn logged(text: &str) -> CompactString {
     match text.floor_char_boundary(MAX_LOGGED) {
-        end if end < text.len() => format!("{}…", &text[..end]),
-        _ => text.to_owned(),
+        end if end < text.len() => format_compact!("{}…", &text[..end]),
+        _ => text.into(),
     }
 }
 

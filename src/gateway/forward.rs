@@ -1,20 +1,20 @@
 //! Step 5: send a newly built request to a replica, and to another where that is safe.
 
-use std::cell::Cell;
+use std::mem::take;
 use std::sync::Arc;
 
 use bytesize::ByteSize;
 use http::request::Parts;
-use http::{HeaderMap, Method, Request, StatusCode, header};
+use http::{HeaderMap, Request, StatusCode, header, response};
 use tokio::time::timeout;
 
-use super::admit::{is_encoded, is_media};
-use super::authorize::{Call, Leg, Permit, Tie, session_over};
+use super::authorize::{Call, Kind, Leg, Tie, session_over};
 use super::exchange::Ender;
+use super::head::{is_encoding, is_media};
 use super::headers;
 use super::receive::budget_spent;
 use super::refusal::{Reason, Refusal};
-use crate::buffer::{self, Collector, Held};
+use crate::buffer::{self, Collector, Held, Payload};
 use crate::config::Upstream;
 use crate::mcp::method::About;
 use crate::upstream::{Replica, ReplyBody, SendError};
@@ -44,19 +44,29 @@ pub struct Failure {
 
 /// How one attempt went wrong.
 enum Fault {
-    NotSent(String),
-    MaybeSent(String),
+    OfReplica(String),
     /// Another replica would do no better.
     Final(Failure),
 }
 
-pub async fn forward(permit: &Permit, leg: &Leg, head: &Parts) -> Result<Answer, Failure> {
-    let upstream = &permit.call.context.site.endpoint.upstreams[leg.member];
+/// One leg's way from replica to replica.
+struct Trip<'a> {
+    call: &'a Call,
+    leg: &'a Leg,
+    /// Gone once a replica may have it.
+    request: Option<Request<Payload>>,
+    was_sent_before: bool,
+}
+
+/// Takes what it needs out of `leg` and `head`, so that none of it is held while the reply is awaited.
+pub async fn forward(call: &Call, leg: &mut Leg, head: &mut Parts) -> Result<Answer, Failure> {
+    let upstream = &call.context.site.endpoint.upstreams[leg.member];
     let limit = upstream.timeouts.reply.0;
-    let is_out = Cell::new(false);
-    timeout(limit, try_replicas(permit, leg, head, &is_out)).await.unwrap_or_else(|_| {
+    let mut trip =
+        Trip { request: Some(request(call, leg, head)), call, leg, was_sent_before: false };
+    timeout(limit, trip.try_replicas()).await.unwrap_or_else(|_| {
         let (name, limit, maybe_sent) =
-            (&upstream.name, humantime::format_duration(limit), is_out.get());
+            (&upstream.name, humantime::format_duration(limit), trip.maybe_sent());
         let fate = if maybe_sent { "the call may still run" } else { "the request was not sent" };
         let message = format_args!(
             "upstream `{name}` did not answer within timeouts.reply ({limit}); {fate}"
@@ -65,109 +75,102 @@ pub async fn forward(permit: &Permit, leg: &Leg, head: &Parts) -> Result<Answer,
     })
 }
 
-async fn try_replicas(
-    permit: &Permit,
-    leg: &Leg,
-    head: &Parts,
-    is_out: &Cell<bool>,
-) -> Result<Answer, Failure> {
-    let call = &permit.call;
-    let replicas = &call.context.site.members[leg.member];
-    let upstream = &*replicas.upstream;
-    let only_reads =
-        head.method == Method::GET || call.method().is_some_and(|method| method.only_reads());
-    let mut next = match &leg.tie {
-        Tie::None => replicas.next(&[]),
-        Tie::Prefers(home) => replicas.find(home).or_else(|| replicas.next(&[])),
-        Tie::Only(home) => replicas.find(home),
-    };
-    let (mut tried, mut maybe_sent, mut long_shots) = (Vec::new(), false, 0);
-    let mut cause = None;
-    while let Some(replica) = next.take() {
-        if !permit.merges {
-            call.context.exchange.facts().replica = Some(replica.clone());
-        }
-        long_shots += usize::from(!replica.is_up());
-        let (may_go_on, why) = match attempt(call, leg, head, &replica, is_out).await {
-            Ok(answer) => return Ok(answer),
-            Err(Fault::Final(failure)) => return Err(failure),
-            Err(Fault::NotSent(why)) => (true, why),
-            // Only once, so that a request which crashes servers cannot take them all.
-            Err(Fault::MaybeSent(why)) => {
-                (!std::mem::replace(&mut maybe_sent, true) && only_reads, why)
-            }
-        };
-        replica.failed(upstream, &why);
-        cause = Some(why);
-        if may_go_on && long_shots < MAX_LONG_SHOTS {
-            // A pooled connection may have closed just then, so the same replica is worth a second try.
-            let again = (maybe_sent && tried.is_empty()).then(|| replica.clone());
-            tried.push(replica);
-            next = if let Tie::Only(_) = leg.tie { again } else { replicas.next(&tried).or(again) };
-        }
-    }
-    Err(Failure { refusal: unreachable(call, leg, upstream, cause, maybe_sent), maybe_sent })
+fn request(call: &Call, leg: &mut Leg, head: &mut Parts) -> Request<Payload> {
+    let body = take(&mut leg.body);
+    let mut request = Request::new(if call.has_body() { body } else { Payload::default() });
+    *request.method_mut() = head.method.clone();
+    *request.headers_mut() = take(&mut head.headers);
+    headers::for_upstream(call, leg, request.headers_mut());
+    // It too is a slice of the client connection's buffer, which hyper can now use again.
+    take(&mut head.uri);
+    request
 }
 
-async fn attempt(
-    call: &Call,
-    leg: &Leg,
-    head: &Parts,
-    replica: &Arc<Replica>,
-    is_out: &Cell<bool>,
-) -> Result<Answer, Fault> {
-    let upstream = &call.context.site.endpoint.upstreams[leg.member];
-    let exchange = &call.context.exchange;
-    let mut request = Request::new(leg.body.clone());
-    *request.method_mut() = head.method.clone();
-    *request.uri_mut() = replica.target.path_and_query.clone();
-    *request.headers_mut() = headers::for_upstream(call, leg, head, replica);
-    if head.method != Method::POST {
-        *request.body_mut() = Default::default();
+impl Trip<'_> {
+    fn maybe_sent(&self) -> bool {
+        self.was_sent_before || self.request.is_none()
     }
 
-    let (parts, mut body) =
-        match exchange.worker.pool.send(upstream, replica, request, is_out).await {
-            Ok(response) => response.into_parts(),
-            Err(error @ SendError::NotSent(_)) => return Err(Fault::NotSent(error.to_string())),
-            Err(error @ SendError::MaybeSent(_)) => {
-                return Err(Fault::MaybeSent(error.to_string()));
+    async fn try_replicas(&mut self) -> Result<Answer, Failure> {
+        let (call, leg) = (self.call, self.leg);
+        let replicas = &call.context.site.members[leg.member];
+        let upstream = &*replicas.upstream;
+        let only_reads = call.kind == Kind::OpenStream
+            || call.method().is_some_and(|method| method.only_reads());
+        // Only one, so that a request which crashes servers cannot take them all.
+        let mut spare = self.request.as_ref().filter(|_| only_reads).cloned().map(Box::new);
+        let mut next = match &leg.tie {
+            Tie::None => replicas.next(&[]),
+            Tie::Prefers(home) => replicas.find(home).or_else(|| replicas.next(&[])),
+            Tie::Only(home) => replicas.find(home),
+        };
+        let (mut tried, mut long_shots, mut cause) = (Vec::new(), 0, None);
+        while let Some(replica) = next.take() {
+            if !call.merges {
+                call.context.exchange.facts().replica = Some(replica.clone());
             }
-            Err(error @ SendError::Exhausted(_)) => {
-                return Err(Fault::Final(Failure {
-                    refusal: Reason::Unavailable.because(error),
-                    maybe_sent: false,
-                }));
+            long_shots += usize::from(!replica.is_up());
+            let why = match self.attempt(&replica).await {
+                Ok(answer) => return Ok(answer),
+                Err(Fault::Final(failure)) => return Err(failure),
+                Err(Fault::OfReplica(why)) => why,
+            };
+            replica.failed(upstream, &why);
+            cause = Some(why);
+            if self.request.is_none() {
+                (self.was_sent_before, self.request) = (true, spare.take().map(|spare| *spare));
+            }
+            if self.request.is_some() && long_shots < MAX_LONG_SHOTS {
+                // A pooled connection may have closed just then, so the same replica is worth a second try.
+                let again = (self.was_sent_before && tried.is_empty()).then(|| replica.clone());
+                tried.push(replica);
+                next = if let Tie::Only(_) = leg.tie {
+                    again
+                } else {
+                    replicas.next(&tried).or(again)
+                };
+            }
+        }
+        let maybe_sent = self.maybe_sent();
+        Err(Failure { refusal: unreachable(call, leg, upstream, cause, maybe_sent), maybe_sent })
+    }
+
+    async fn attempt(&mut self, replica: &Arc<Replica>) -> Result<Answer, Fault> {
+        let (call, member) = (self.call, self.leg.member);
+        let upstream = &call.context.site.endpoint.upstreams[member];
+        let exchange = &call.context.exchange;
+        if let Some(request) = &mut self.request {
+            *request.uri_mut() = replica.target.path_and_query.clone();
+            if !upstream.headers.contains_key(header::HOST) {
+                request.headers_mut().insert(header::HOST, replica.target.authority.clone());
+            }
+        }
+        let response = exchange.worker.pool.send(upstream, replica, &mut self.request).await;
+        let (response::Parts { status, headers, .. }, mut body) =
+            response.map_err(Fault::from)?.into_parts();
+        let turned_away = matches!(status.as_u16(), 301 | 307 | 308 | 401);
+        let sent = |refusal| Fault::Final(Failure { refusal, maybe_sent: !turned_away });
+        replica.answered(upstream, status);
+        check_head(call, replica, status, &headers).map_err(sent)?;
+
+        let content = if headers
+            .get(header::CONTENT_TYPE)
+            .is_some_and(|media| is_media(media, "text/event-stream"))
+        {
+            Content::Events(body)
+        } else {
+            let mut collector =
+                Collector::new(exchange.config.limits.reply_message.0).believing_length();
+            match collector.read(&mut body, &exchange.worker.shared.budget).await {
+                Ok(whole) => Content::Whole(whole),
+                Err(buffer::Error::Broken(error)) => {
+                    return Err(Fault::OfReplica(format!("its reply broke off: {error}")));
+                }
+                Err(error) => return Err(sent(unheld(call, replica, error))),
             }
         };
-    let turned_away = matches!(parts.status.as_u16(), 301 | 307 | 308 | 401);
-    let sent = |refusal| Fault::Final(Failure { refusal, maybe_sent: !turned_away });
-    replica.answered(upstream, parts.status);
-    check_head(call, replica, parts.status, &parts.headers).map_err(sent)?;
-
-    let content = if parts
-        .headers
-        .get(header::CONTENT_TYPE)
-        .is_some_and(|media| is_media(media, "text/event-stream"))
-    {
-        Content::Events(body)
-    } else {
-        let collector = Collector::new(exchange.config.limits.reply_message.0).believing_length();
-        match collector.read(&mut body, &exchange.worker.shared.budget).await {
-            Ok(whole) => Content::Whole(whole),
-            Err(buffer::Error::Broken(error)) => {
-                return Err(Fault::MaybeSent(format!("its reply broke off: {error}")));
-            }
-            Err(error) => return Err(sent(unheld(call, replica, error))),
-        }
-    };
-    Ok(Answer {
-        member: leg.member,
-        replica: replica.clone(),
-        status: parts.status,
-        headers: parts.headers,
-        content,
-    })
+        Ok(Answer { member, replica: replica.clone(), status, headers, content })
+    }
 }
 
 fn check_head(
@@ -193,7 +196,9 @@ fn check_head(
             "refused the gateway's credentials; check its `headers`",
         ));
     }
-    if status.is_informational() || is_encoded(headers) {
+    if status.is_informational()
+        || headers.get_all(header::CONTENT_ENCODING).iter().any(is_encoding)
+    {
         return Err(misbehaved(
             replica,
             "encoding",
@@ -243,12 +248,24 @@ fn unreachable(
         Some(cause) if maybe_sent => Reason::UpstreamFailed.because(format_args!(
             "upstream `{name}` failed, and may have run the request: {cause}"
         )),
-        _ if leg.session.is_some() => session_over("has lost its server"),
+        _ if leg.has_session() => session_over("has lost its server"),
         Some(cause) => Reason::UpstreamFailed.because(format_args!(
             "upstream `{name}` cannot be reached, and the request was not sent: {cause}"
         )),
         None => Reason::UpstreamFailed
             .because(format_args!("upstream `{name}` has no replica that can take this request")),
+    }
+}
+
+impl From<SendError> for Fault {
+    fn from(error: SendError) -> Self {
+        match error {
+            SendError::NotSent(_) | SendError::MaybeSent(_) => Self::OfReplica(error.to_string()),
+            SendError::Exhausted(_) => Self::Final(Failure {
+                refusal: Reason::Unavailable.because(error),
+                maybe_sent: false,
+            }),
+        }
     }
 }
 

@@ -1,7 +1,7 @@
-//! Which headers cross the gateway. Each direction gets a fresh map, so none is shared or grows.
+//! Which headers cross the gateway. A map belongs to one message, so none is shared or grows.
 
-use http::request::Parts;
-use http::{HeaderMap, HeaderName, HeaderValue, Method, header};
+use http::{HeaderMap, HeaderName, HeaderValue, header};
+use smallvec::SmallVec;
 
 use super::authorize::{Call, Leg};
 use super::reply::{JSON, REQUEST_ID, request_id};
@@ -11,65 +11,71 @@ use crate::upstream::Replica;
 
 /// Of a list field's distinct lines, this many of the last are kept.
 const MAX_LIST_LINES: usize = 16;
+/// Room for a usual request, since hyper reads the connection's next one into the reply's map.
+const USUAL_LINES: usize = 12;
 
-pub fn for_upstream(call: &Call, leg: &Leg, head: &Parts, replica: &Replica) -> HeaderMap {
-    let (context, sent) = (&call.context, &head.headers);
+/// Makes the client's `headers` into the upstream's, but for Host, which depends on the replica.
+pub fn for_upstream(call: &Call, leg: &Leg, headers: &mut HeaderMap) {
+    let context = &call.context;
     let upstream = &context.site.endpoint.upstreams[leg.member];
-    let mut headers = HeaderMap::with_capacity(sent.len() + upstream.headers.len() + 4);
-    headers.insert(header::HOST, replica.target.authority.clone());
-
     let is_ours = |name: &str| {
         stops_request(name)
             || name == "authorization" && !context.site.passes_authorization
             || upstream.caller_header.as_ref().is_some_and(|ours| is_twin(ours.as_str(), name))
     };
-    let nominated = nominated(sent);
-    for (name, value) in sent {
-        let text = name.as_str();
-        let passes = match text {
-            "mcp-protocol-version" | "mcp-method" => true,
-            // With nothing in the body to hold it to, it would only mislead.
-            "mcp-name" => call
-                .method()
-                .is_some_and(|method| method.has_name() || method.about == About::Extension),
-            _ if is_ours(text) || nominated.iter().any(|hop| hop.eq_ignore_ascii_case(text)) => {
-                false
-            }
-            // CGI-style servers read `X_Caller` as `X-Caller`.
-            _ if text.contains('_') => {
-                let twin = text.replace('_', "-");
-                !(is_ours(&twin)
-                    || upstream.headers.contains_key(&twin)
-                    || twin.starts_with("mcp-") && !text.starts_with("mcp-param-"))
-            }
-            _ => true,
-        };
-        if passes {
-            headers.append(name, value.clone());
+    let nominated = nominated(headers);
+    let stays = |text: &str| match text {
+        "mcp-protocol-version" | "mcp-method" => true,
+        // Replaced, which is cheaper than removed and added.
+        "host" | "accept-encoding" | "x-request-id" => true,
+        "content-type" => call.has_body(),
+        // With nothing in the body to hold it to, it would only mislead.
+        "mcp-name" => call
+            .method()
+            .is_some_and(|method| method.has_name() || method.about == About::Extension),
+        _ if is_ours(text) || nominated.iter().any(|hop| hop.eq_ignore_ascii_case(text)) => false,
+        // CGI-style servers read `X_Caller` as `X-Caller`.
+        _ if text.contains('_') => {
+            let twin = text.replace('_', "-");
+            !(is_ours(&twin)
+                || upstream.headers.contains_key(&twin)
+                || twin.starts_with("mcp-") && !text.starts_with("mcp-param-"))
+        }
+        _ => true,
+    };
+    let (mut stopped, mut says_json) = (SmallVec::<[_; 4]>::new(), false);
+    for (name, value) in &*headers {
+        says_json |= name == header::CONTENT_TYPE && value == "application/json";
+        if !stays(name.as_str()) {
+            stopped.push(name.clone());
         }
     }
+    for name in &stopped {
+        headers.remove(name);
+    }
 
-    headers.insert(header::ACCEPT_ENCODING, HeaderValue::from_static("identity"));
-    headers.insert(REQUEST_ID, request_id(&context.exchange));
-    let mut set = |name: HeaderName, value: Option<HeaderValue>| {
-        value.map(|value| headers.insert(name, value))
-    };
-    set(header::CONTENT_TYPE, (head.method == Method::POST).then_some(JSON));
-    set(mirror::NAME, leg.name.clone().filter(|_| sent.contains_key(mirror::NAME)));
-    set(mirror::SESSION, leg.session.clone());
-    set(mirror::LAST_EVENT_ID, leg.last_event_id.clone());
-    set(HeaderName::from_static("traceparent"), context.exchange.traceparent());
+    let mut set = |name: HeaderName, value: HeaderValue| drop(headers.insert(name, value));
+    set(header::ACCEPT_ENCODING, const { HeaderValue::from_static("identity") });
+    set(REQUEST_ID, request_id(&context.exchange));
+    if call.has_body() && !says_json {
+        set(header::CONTENT_TYPE, JSON);
+    }
+    if let Some(parent) = context.exchange.traceparent() {
+        set(HeaderName::from_static("traceparent"), parent);
+    }
+    for (name, value) in &leg.headers {
+        set(name.clone(), value.clone());
+    }
     for (name, value) in &upstream.headers {
-        set(name.clone(), Some(value.clone()));
+        set(name.clone(), value.clone());
     }
     if let Some((name, caller)) = upstream.caller_header.as_ref().zip(context.caller()) {
-        set(name.clone(), Some(mirror::encode(&caller.name)));
+        set(name.clone(), mirror::encode(&caller.name));
     }
-    headers
 }
 
 pub fn for_client(call: &Call, replica: &Replica, sent: &HeaderMap) -> HeaderMap {
-    let mut headers = HeaderMap::with_capacity(sent.keys_len() + 2);
+    let mut headers = HeaderMap::with_capacity(USUAL_LINES);
     let nominated = nominated(sent);
     let has_repeats = sent.len() > sent.keys_len();
     let passes = |name: &HeaderName| {

@@ -8,9 +8,9 @@ use super::authorize::{Judge, Permit};
 use super::exchange::Context;
 use super::refusal::{Reason, Refusal};
 use super::verify::{Verified, What};
-use crate::config::{Limit, Per, Quota, Upstream};
+use crate::config::{Limit, Per, Upstream};
 use crate::mcp::method::About;
-use crate::policy::{Kind, Subject};
+use crate::policy::Kind;
 use crate::store::{Charge, Exceeded};
 
 /// The limits that select the request, on every upstream that it goes to.
@@ -31,10 +31,8 @@ pub fn select<'p>(permit: &'p Permit, request: &Verified<'_>) -> Vec<(&'p Upstre
     for upstream in
         upstreams.filter(|upstream| !upstream.limits.is_empty() && !method.is_notification())
     {
-        let named =
-            kind.zip(name.as_ref()).and_then(|(kind, name)| upstream.subject(kind, &name.value));
-        let subjects = named.into_iter().chain(Subject::new(Kind::Method, &method_name.value));
-        for limit in subjects.flat_map(|subject| upstream.limits.touching(&subject)) {
+        let named = kind.zip(name.as_ref().map(|name| &*name.value));
+        for limit in upstream.limits_on(&method_name.value, named) {
             if !selected.iter().any(|(_, known)| std::ptr::eq(*known, limit)) {
                 selected.push((upstream, limit));
             }
@@ -77,12 +75,7 @@ fn payer(context: &Context) -> String {
 
 fn refusal(limit: &Limit, exceeded: &Exceeded) -> Refusal {
     let seconds = (exceeded.retry_after.as_secs_f64().ceil() as u64).max(1);
-    let quota = match limit.quota {
-        Quota::Rate { calls, period } => {
-            format!("{calls} per {}", humantime::format_duration(period))
-        }
-        Quota::Concurrent(most) => format!("{most} at a time"),
-    };
+    let quota = limit.quota;
     Reason::RateLimited
         .because(format_args!(
             "calls like this one are limited to {quota}; try again in {seconds} s"

@@ -79,8 +79,7 @@ async fn upstreams(exchange: &Exchange, site: &Site, is_bare: bool) -> Result<Re
                 .body(Payload::default())
                 .ok()?;
             request.headers_mut().extend(upstream.headers.clone());
-            if let Ok(mut response) =
-                worker.pool.send(upstream, &replica, request, &Default::default()).await
+            if let Ok(mut response) = worker.pool.send(upstream, &replica, &mut Some(request)).await
             {
                 let body = Collector::new(MAX_DOCUMENT)
                     .read(response.body_mut(), &worker.shared.budget)

@@ -6,13 +6,15 @@ use std::time::Duration;
 use bytesize::ByteSize;
 use futures_util::FutureExt;
 use http::Version;
-use http::request::Parts;
+
 use http_body::Body;
 use http_body_util::BodyExt;
 use hyper::body::Incoming;
 use tokio::time::timeout;
 
+use super::Peer;
 use super::exchange::{Ender, Exchange};
+use super::head::Head;
 use super::refusal::{Reason, Refusal};
 use super::verify;
 use crate::buffer::{self, Collector, Held};
@@ -25,18 +27,27 @@ const LINGER: Duration = Duration::from_secs(5);
 /// `first_refusal` stands if the body is too large to be worth a second look.
 pub async fn receive(
     exchange: &Exchange,
-    head: &Parts,
+    peer: &Peer,
+    head: &Head<'_>,
     mut body: Incoming,
     first_refusal: Option<Refusal>,
 ) -> Result<Held, Refusal> {
     let limits = &exchange.config.limits;
     let limit =
         limits.request_body.0.min(first_refusal.as_ref().map_or(usize::MAX, |_| READ_WHEN_REFUSED));
+    let is_one_part = head.parts.version != Version::HTTP_2 && body.size_hint().exact() > Some(0);
     let outcome = {
-        let mut read = pin!(Collector::new(limit).read(&mut body, &exchange.worker.shared.budget));
+        let mut collector = Collector::new(limit);
+        let mut read = pin!(collector.read(&mut body, &exchange.worker.shared.budget));
         // Most bodies arrive with their head, and need no timer.
         match read.as_mut().now_or_never() {
-            Some(outcome) => Ok(outcome),
+            Some(outcome) => {
+                // Taking a body asks its connection for more. With all of it here, that poll would find nothing.
+                if is_one_part && outcome.is_ok() {
+                    peer.traffic.take();
+                }
+                Ok(outcome)
+            }
             None => timeout(limits.read_timeout.0, read).await,
         }
     };
@@ -67,11 +78,12 @@ pub async fn receive(
 pub async fn id_for(
     refusal: Refusal,
     exchange: &Exchange,
-    head: &Parts,
+    peer: &Peer,
+    head: &Head<'_>,
     body: Incoming,
 ) -> Refusal {
-    if let Ok(body) = Box::pin(receive(exchange, head, body, Some(refusal.clone()))).await {
-        let _already_refused = verify::verify(exchange, head, &body);
+    if let Ok(body) = Box::pin(receive(exchange, peer, head, body, Some(refusal.clone()))).await {
+        let _already_refused = verify::verify(exchange, head, &body, &mut Default::default()).err();
     }
     refusal
 }
@@ -85,8 +97,8 @@ pub fn budget_spent(exchange: &Exchange) -> Refusal {
 
 /// Discards the rest of a body for a moment. Closing a socket with unread bytes resets it, and a
 /// client that is still sending would lose the refusal.
-fn linger(head: &Parts, mut body: Incoming) {
-    if head.version != Version::HTTP_2 && !body.is_end_stream() {
+fn linger(head: &Head<'_>, mut body: Incoming) {
+    if head.parts.version != Version::HTTP_2 && !body.is_end_stream() {
         tokio::task::spawn_local(timeout(LINGER, async move {
             while let Some(Ok(_)) = body.frame().await {}
         }));

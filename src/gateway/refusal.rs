@@ -108,6 +108,7 @@ impl Reason {
     }
 
     /// `message` says what to do. It goes to the client, so it names no replica.
+    #[cold]
     pub fn because(self, message: impl Display) -> Refusal {
         let (_, status, code, _) = self.row();
         Refusal(Box::new(Details {

@@ -41,21 +41,16 @@ impl Reply {
         }
     }
 
-    /// `origin` is the request's, if that origin may call.
-    pub fn into_response(
-        mut self,
-        exchange: &Exchange,
-        origin: Option<HeaderValue>,
-    ) -> Response<Body> {
+    pub fn into_response(mut self, exchange: &Exchange) -> Response<Body> {
+        let mut facts = exchange.facts();
         self.headers.insert(REQUEST_ID, request_id(exchange));
-        if let Some(origin) = origin {
-            cors::expose(&mut self.headers, origin);
+        if let Some(origin) = facts.origin.take() {
+            cors::expose(&mut self.headers, *origin);
         }
         // Empties a balancer's pool of this process while it still serves.
         if exchange.worker.shared.is_stopping.load(Relaxed) {
             self.headers.insert(header::CONNECTION, HeaderValue::from_static("close"));
         }
-        let mut facts = exchange.facts();
         facts.status = Some(self.status);
         if let Body::Whole(_) = self.body {
             let ender = if facts.upstream.is_some() { Ender::Upstream } else { Ender::Gateway };

@@ -1,26 +1,26 @@
 //! Step 2: a first refusal on the headers alone, which spares reading a large body. It lets
 //! nothing through: that is decided on the body.
 
-use http::request::Parts;
 use http_body::Body;
 use hyper::body::Incoming;
 
 use super::authorize::Judge;
 use super::exchange::{Context, logged};
+use super::head::Head;
 use super::receive::READ_WHEN_REFUSED;
 use super::refusal::{Reason, Refusal};
 use super::verify::check_era;
 use crate::mcp::Era;
 use crate::mcp::method::About;
-use crate::mcp::mirror::Mirror;
+
 use crate::policy::Kind;
 
-pub fn screen(context: &Context, head: &Parts, body: &Incoming) -> Result<(), Refusal> {
+pub fn screen(context: &Context, head: &Head<'_>, body: &Incoming) -> Result<(), Refusal> {
     // A small body is read whatever the headers say, and then gets the same refusal with its id.
     if body.size_hint().upper().is_some_and(|length| length <= READ_WHEN_REFUSED as u64) {
         return Ok(());
     }
-    let mirror = Mirror::read(&head.headers)?;
+    let mirror = head.mirror()?;
     let (Era::Modern, Some(method_name)) = (Era::of(mirror.version), mirror.method) else {
         return Ok(());
     };

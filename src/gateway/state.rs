@@ -14,7 +14,7 @@ use crate::auth::{Authenticator, SeenTokens};
 use crate::buffer::Budget;
 use crate::config::{Config, Endpoint};
 use crate::mcp::tag::Tag;
-use crate::net::Outbox;
+use crate::net::{Outbox, Turnstile};
 use crate::random;
 use crate::store::{Store, StoreError};
 use crate::telemetry::audit::{Backlog, Outlet};
@@ -35,6 +35,7 @@ pub struct Shared {
 pub struct Worker {
     pub shared: Arc<Shared>,
     pub outbox: Rc<Outbox>,
+    pub turnstile: Turnstile,
     pub pool: Rc<Pool>,
     pub audit: Backlog,
     /// Absent without an admin port to read it.
@@ -101,6 +102,7 @@ impl Worker {
         Self {
             pool: Pool::new(outbox.clone()),
             outbox,
+            turnstile: Turnstile::default(),
             audit: Backlog::new(audit),
             calls: shared.config().process.admin.map(|_| shared.metrics.shard()),
             seen_tokens: SeenTokens::default(),

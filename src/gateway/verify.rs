@@ -1,11 +1,11 @@
 //! Step 3: parse the body once, and hold the headers to it.
 
-use http::request::Parts;
 use http::{HeaderMap, Method as Verb};
 use serde_json::{Map, Value, json};
 
 use super::admit::method_not_allowed;
 use super::exchange::{Exchange, logged};
+use super::head::Head;
 use super::refusal::{Reason, Refusal};
 use crate::buffer::Held;
 use crate::mcp::json::{Error, Field, Raw, Text};
@@ -20,7 +20,7 @@ use crate::telemetry::trace::Parent;
 pub struct Verified<'a> {
     pub era: Era,
     pub what: What<'a>,
-    pub message: Box<Message<'a>>,
+    pub message: &'a Message<'a>,
     pub body: &'a Held,
     pub headers: &'a HeaderMap,
     _only_made_here: (),
@@ -42,20 +42,21 @@ pub enum What<'a> {
     EndSession,
 }
 
+/// `message` is empty room to read the body into.
 pub fn verify<'a>(
     exchange: &Exchange,
-    head: &'a Parts,
+    head: &Head<'a>,
     body: &'a Held,
+    message: &'a mut Message<'a>,
 ) -> Result<Verified<'a>, Refusal> {
-    let headers = &head.headers;
-    let message =
-        if head.method == Verb::POST { Message::parse(&body.bytes) } else { Ok(Box::default()) };
-    exchange.trace(|| trace_parent(message.as_deref().ok(), headers));
-    let message = message?;
-    let (era, what) = match head.method {
-        Verb::POST => read_message(exchange, &message, headers)?,
-        Verb::GET => (session_era(exchange, headers)?, What::OpenStream),
-        _ => (session_era(exchange, headers)?, What::EndSession),
+    let (verb, headers) = (&head.parts.method, &head.parts.headers);
+    let read = if verb == Verb::POST { message.read(&body.bytes, 0) } else { Ok(()) };
+    exchange.trace(|| trace_parent(read.is_ok().then_some(message), headers));
+    read?;
+    let (era, what) = match *verb {
+        Verb::POST => read_message(exchange, message, head)?,
+        Verb::GET => (session_era(exchange, head)?, What::OpenStream),
+        _ => (session_era(exchange, head)?, What::EndSession),
     };
     Ok(Verified { era, what, message, body, headers, _only_made_here: () })
 }
@@ -73,12 +74,13 @@ pub fn check_era(method: &Method, era: Era) -> Result<(), Refusal> {
 fn read_message<'a>(
     exchange: &Exchange,
     message: &Message<'a>,
-    headers: &HeaderMap,
+    head: &Head<'_>,
 ) -> Result<(Era, What<'a>), Refusal> {
     let shape = message.shape();
     let is_response = matches!(shape, Ok(Shape::Success { .. } | Shape::Failure { .. }));
-    let own_id = message.id.get().ok().flatten().filter(|id| !is_response && message::is_id(*id));
-    exchange.facts().id = own_id.map(|id| id.text().to_owned());
+    let own_id =
+        message.envelope.id.get().ok().flatten().filter(|id| !is_response && message::is_id(*id));
+    exchange.facts().id = own_id.map(|id| id.text().into());
 
     let call = match shape? {
         Shape::Request { method, id } => Some((method, Some(id))),
@@ -88,13 +90,13 @@ fn read_message<'a>(
     };
     require(message.is_json_rpc_2()?, "jsonrpc", "\"2.0\"")?;
     let Some((method_name, id)) = call else {
-        return Ok((response_era(exchange, headers)?, What::Response));
+        return Ok((response_era(exchange, head)?, What::Response));
     };
     let method = exchange.facts().name_method(&method_name.value);
     require(id.is_none() || own_id.is_some(), "id", "a string or a number, of 4 KiB at most")?;
     require(id.is_none() || !method.is_notification(), "id", "absent from a notification")?;
-    require(message.params.whole.given()?.is_none_or(Raw::is_object), "params", "an object")?;
-    require(message.meta.whole.given()?.is_none_or(Raw::is_object), "params._meta", "an object")?;
+    require(message.envelope.params.given()?.is_none_or(Raw::is_object), "params", "an object")?;
+    require(message.params.meta.given()?.is_none_or(Raw::is_object), "params._meta", "an object")?;
     let token = message.meta.progress_token.given()?;
     require(
         token.is_none_or(message::is_id),
@@ -102,7 +104,7 @@ fn read_message<'a>(
         "a string or a number",
     )?;
 
-    let mirror = Mirror::read(headers)?;
+    let mirror = head.mirror()?;
     let era = call_era(exchange, message, &mirror, method, id.is_some())?;
     let is_required = era == Era::Modern && id.is_some();
     compare("Mcp-Method", mirror.method, &method_name.value, is_required)?;
@@ -140,8 +142,12 @@ fn call_era(
     let in_body = message.meta.version.optional_string("params._meta's protocol version")?;
     let in_body = in_body.as_ref().map(|version| &*version.value);
     if method.about == About::Handshake && Era::of(in_body) == Era::Legacy {
-        let asked =
-            message.params.whole.get()?.map(|params| params.get("protocolVersion")).transpose()?;
+        let asked = message
+            .envelope
+            .params
+            .get()?
+            .map(|params| params.get("protocolVersion"))
+            .transpose()?;
         return note_era(exchange, Era::Legacy, asked.flatten().and_then(Raw::as_str).as_deref());
     }
     let era = if Era::of(in_body) == Era::Modern { Era::Modern } else { Era::of(mirror.version) };
@@ -158,8 +164,8 @@ fn call_era(
     Ok(era)
 }
 
-fn response_era(exchange: &Exchange, headers: &HeaderMap) -> Result<Era, Refusal> {
-    let mirror = Mirror::read(headers)?;
+fn response_era(exchange: &Exchange, head: &Head<'_>) -> Result<Era, Refusal> {
+    let mirror = head.mirror()?;
     if mirror.method.is_some() || mirror.name.is_some() {
         return Err(Reason::HeaderMismatch
             .because("the body is a response, which has no Mcp-Method or Mcp-Name"));
@@ -172,11 +178,11 @@ fn response_era(exchange: &Exchange, headers: &HeaderMap) -> Result<Era, Refusal
     }
 }
 
-fn session_era(exchange: &Exchange, headers: &HeaderMap) -> Result<Era, Refusal> {
-    let version = mirror::single(headers, mirror::VERSION)?;
+fn session_era(exchange: &Exchange, head: &Head<'_>) -> Result<Era, Refusal> {
+    let version = head.version.text(|| mirror::VERSION)?;
     if !exchange.config.legacy_clients
         || Era::of(version) == Era::Modern
-        || !headers.contains_key(mirror::SESSION)
+        || !head.parts.headers.contains_key(mirror::SESSION)
     {
         return Err(method_not_allowed(
             "GET and DELETE belong to a legacy session; send MCP messages with POST",
@@ -232,28 +238,28 @@ fn require(holds: bool, path: &'static str, expected: &'static str) -> Result<()
     if holds { Ok(()) } else { Err(Error::Expected(path, expected)) }
 }
 
-fn audited_arguments(exchange: &Exchange, arguments: Field<'_>) -> Option<Map<String, Value>> {
+fn audited_arguments(exchange: &Exchange, arguments: Field<'_>) -> Option<Box<Map<String, Value>>> {
     let found = exchange.config.audit.arguments.iter().filter_map(|key| {
         let raw = ArgumentKey::new(key).find(arguments).ok()??;
         Some((key.clone(), audited_value(raw)))
     });
     let found: Vec<_> = found.collect();
-    (!found.is_empty()).then(|| found.into_iter().collect())
+    (!found.is_empty()).then(|| Box::new(found.into_iter().collect()))
 }
 
 /// As a string, where parsing would change it: a value that is cut off, or a number beyond a double.
 fn audited_value(raw: Raw<'_>) -> Value {
     if let Some(text) = raw.as_str() {
-        return logged(&text).into();
+        return logged(&text).as_str().into();
     }
     let text = logged(raw.text());
     let is_exact = |value: &Value| Number::of(raw) == Number::parse(&value.to_string());
-    serde_json::from_str(&text).ok().filter(is_exact).unwrap_or(text.into())
+    serde_json::from_str(&text).ok().filter(is_exact).unwrap_or_else(|| text.as_str().into())
 }
 
 /// `_meta` comes first: it names the MCP operation, and the header only the HTTP request.
 fn trace_parent(message: Option<&Message<'_>>, headers: &HeaderMap) -> Option<Parent> {
-    let in_meta = |key| message?.meta.whole.get().ok()??.get(key).ok()??.as_str();
+    let in_meta = |key| message?.params.meta.get().ok()??.get(key).ok()??.as_str();
     let in_header = |name| headers.get(name)?.to_str().ok();
     let from_meta = in_meta("traceparent")
         .and_then(|parent| Parent::parse(&parent, in_meta("tracestate").as_deref()));

@@ -5,6 +5,8 @@ use std::io::IoSlice;
 use std::ops::Range;
 
 use bytes::{Buf, Bytes};
+use compact_str::CompactString;
+use smallvec::SmallVec;
 
 use super::json::{Error, Field, Raw};
 
@@ -13,10 +15,10 @@ const SMALL: usize = 4096;
 const FEW: usize = 8;
 
 #[derive(Clone, Debug, Default)]
-pub struct Edits(Vec<(Range<usize>, String)>);
+pub struct Edits(SmallVec<[(Range<usize>, CompactString); 1]>);
 
 impl Edits {
-    pub fn replace(&mut self, old: Raw<'_>, new: String) {
+    pub fn replace(&mut self, old: Raw<'_>, new: impl Into<CompactString>) {
         self.splice(old.range(), new);
     }
 
@@ -29,7 +31,7 @@ impl Edits {
         value: &str,
     ) -> Result<(), Error> {
         match field.get()? {
-            Some(old) => self.replace(old, value.to_owned()),
+            Some(old) => self.replace(old, value),
             None if object.is_object() => {
                 let end = object.range().end - 1;
                 let is_first =
@@ -42,7 +44,8 @@ impl Edits {
         Ok(())
     }
 
-    pub fn splice(&mut self, range: Range<usize>, new: String) {
+    pub fn splice(&mut self, range: Range<usize>, new: impl Into<CompactString>) {
+        let new = new.into();
         match self.0.last_mut() {
             Some((last, text)) if last.end == range.start && text.is_empty() && new.is_empty() => {
                 last.end = range.end;
@@ -51,14 +54,21 @@ impl Edits {
         }
     }
 
+    pub fn append(&mut self, other: Self) {
+        other.0.into_iter().for_each(|edit| self.0.push(edit));
+    }
+
     pub fn apply(mut self, source: &Bytes) -> Pieces {
         if self.0.is_empty() {
             return source.clone().into();
         }
-        self.0.sort_by_key(|(range, _)| range.start);
+        if !self.0.is_sorted_by_key(|(range, _)| range.start) {
+            self.0.sort_by_key(|(range, _)| range.start);
+        }
         if source.len() < SMALL || self.0.len() > FEW {
-            let added: usize = self.0.iter().map(|(_, new)| new.len()).sum();
-            let mut copy = Vec::with_capacity(source.len() + added);
+            let mut length = 0;
+            self.walk(source.len(), |kept, new| length += kept.len() + new.len());
+            let mut copy = Vec::with_capacity(length);
             self.walk(source.len(), |kept, new| {
                 copy.extend_from_slice(&source[kept]);
                 copy.extend_from_slice(new.as_bytes());
@@ -68,22 +78,22 @@ impl Edits {
         let mut pieces = Pieces::default();
         self.walk(source.len(), |kept, new| {
             pieces.push(source.slice(kept));
-            pieces.push(new.into());
+            pieces.push(std::mem::take(new).into_string().into());
         });
         pieces
     }
 
     /// Visits each untouched range with the text that follows it.
-    fn walk(self, length: usize, mut visit: impl FnMut(Range<usize>, String)) {
+    fn walk(&mut self, length: usize, mut visit: impl FnMut(Range<usize>, &mut CompactString)) {
         let mut at = 0;
-        for (range, new) in self.0 {
+        for (range, new) in &mut self.0 {
             // An edit inside a range that is already gone has nothing to apply to.
             if range.start >= at {
                 visit(at..range.start, new);
                 at = range.end;
             }
         }
-        visit(at..length, String::new());
+        visit(at..length, &mut CompactString::default());
     }
 }
 
@@ -98,7 +108,8 @@ pub fn inner(container: Raw<'_>) -> &str {
 pub struct Pieces {
     /// Empty only if all is.
     first: Bytes,
-    rest: VecDeque<Bytes>,
+    #[expect(clippy::box_collection, reason = "most messages are one piece, and are moved often")]
+    rest: Option<Box<VecDeque<Bytes>>>,
 }
 
 impl Pieces {
@@ -106,7 +117,7 @@ impl Pieces {
         if self.first.is_empty() {
             self.first = piece;
         } else if !piece.is_empty() {
-            self.rest.push_back(piece);
+            self.rest.get_or_insert_default().push_back(piece);
         }
     }
 
@@ -123,19 +134,19 @@ impl Pieces {
     }
 
     pub fn into_bytes(mut self) -> Bytes {
-        if self.rest.is_empty() { self.first } else { self.copy_to_bytes(self.remaining()) }
+        if self.rest.is_none() { self.first } else { self.copy_to_bytes(self.remaining()) }
     }
 }
 
 impl From<Bytes> for Pieces {
     fn from(first: Bytes) -> Self {
-        Self { first, rest: VecDeque::new() }
+        Self { first, rest: None }
     }
 }
 
 impl Buf for Pieces {
     fn remaining(&self) -> usize {
-        self.first.len() + self.rest.iter().map(Bytes::len).sum::<usize>()
+        self.first.len() + self.rest.as_ref().map_or(0, |rest| rest.iter().map(Bytes::len).sum())
     }
 
     fn chunk(&self) -> &[u8] {
@@ -143,14 +154,17 @@ impl Buf for Pieces {
     }
 
     fn chunks_vectored<'a>(&'a self, slices: &mut [IoSlice<'a>]) -> usize {
-        let pieces =
-            std::iter::once(&self.first).chain(&self.rest).filter(|piece| !piece.is_empty());
-        slices.iter_mut().zip(pieces).map(|(slice, piece)| *slice = IoSlice::new(piece)).count()
+        let first = self.first.chunks_vectored(slices);
+        let Some(rest) = &self.rest else {
+            return first;
+        };
+        let free = slices[first..].iter_mut();
+        first + free.zip(&**rest).map(|(slice, piece)| *slice = IoSlice::new(piece)).count()
     }
 
     fn advance(&mut self, mut count: usize) {
         while count >= self.first.len()
-            && let Some(next) = self.rest.pop_front()
+            && let Some(next) = self.rest.as_mut().and_then(|rest| rest.pop_front())
         {
             count -= std::mem::replace(&mut self.first, next).len();
         }

@@ -31,7 +31,7 @@ pub fn envelope(bytes: &[u8]) -> bool {
             assert_eq!(value.flatten().as_ref(), whole.pointer(pointer), "{pointer}");
         }
     };
-    agrees(message.id, "/id");
+    agrees(message.envelope.id, "/id");
     agrees(message.params.name, "/params/name");
     agrees(message.params.uri, "/params/uri");
     agrees(message.params.arguments, "/params/arguments");

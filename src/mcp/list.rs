@@ -24,7 +24,7 @@ impl List {
         [Self::Tools, Self::Prompts, Self::Resources, Self::Templates, Self::Tasks];
 
     /// The result's member that holds the items.
-    pub fn key(self) -> &'static str {
+    pub const fn key(self) -> &'static str {
         match self {
             Self::Tools => "tools",
             Self::Prompts => "prompts",
@@ -59,17 +59,17 @@ impl List {
         let mut previous_end = None;
         let mut any_kept = false;
         items.reader().array(|reader| {
-            let (item, [name]) = reader.pick([self.name_key()], |reader, _| reader.value())?;
+            let (item, [name]) = reader.pick([self.name_key()])?;
             let name = name.string(self.name_key())?;
             let (start, end) = (item.range().start, item.range().end);
             let comma = previous_end.replace(end).unwrap_or(start);
             let fate = judge(&name, item);
             if let Fate::Hidden = fate {
-                edits.splice(comma..end, String::new());
+                edits.splice(comma..end, "");
                 return Ok(());
             }
             if !std::mem::replace(&mut any_kept, true) && comma < start {
-                edits.splice(comma..start, String::new());
+                edits.splice(comma..start, "");
             }
             if let Fate::Renamed(new) = fate {
                 edits.replace(name.raw, new);

@@ -1,6 +1,6 @@
 //! The JSON-RPC envelope, read in one pass, with the members that the gateway may look at.
 
-use super::json::{Error, Field, Raw, Reader, Text};
+use super::json::{Error, Field, Members, Raw, Reader, Text, members};
 use super::list::List;
 
 pub const VERSION_KEY: &str = "io.modelcontextprotocol/protocolVersion";
@@ -12,52 +12,64 @@ const MAX_ID: usize = 4096;
 
 #[derive(Debug, Default)]
 pub struct Message<'a> {
-    pub id: Field<'a>,
+    pub envelope: Envelope<'a>,
     pub params: Params<'a>,
     pub result: Outcome<'a>,
     /// From `params` or `result`, whichever the message has.
     pub meta: Meta<'a>,
     is_object: bool,
-    jsonrpc: Field<'a>,
-    method: Field<'a>,
-    error: Field<'a>,
 }
 
-#[derive(Debug, Default)]
-pub struct Params<'a> {
-    pub whole: Field<'a>,
-    pub name: Field<'a>,
-    pub uri: Field<'a>,
-    pub arguments: Field<'a>,
-    pub reference: Field<'a>,
-    pub notifications: Field<'a>,
-    pub cursor: Field<'a>,
-    pub request_state: Field<'a>,
-    pub request_id: Field<'a>,
-    pub progress_token: Field<'a>,
-    pub task_id: Field<'a>,
+members! {
+    pub struct Envelope {
+        jsonrpc: "jsonrpc",
+        pub id: "id",
+        method: "method",
+        pub params: "params",
+        pub result: "result",
+        error: "error",
+    }
 }
 
-#[derive(Debug, Default)]
-pub struct Outcome<'a> {
-    pub whole: Field<'a>,
-    pub result_type: Field<'a>,
-    pub request_state: Field<'a>,
-    pub cache_scope: Field<'a>,
-    pub task_id: Field<'a>,
-    pub task: Field<'a>,
-
-    /// In the order of [`List::ALL`].
-    pub lists: [Field<'a>; 5],
+members! {
+    pub struct Params {
+        pub meta: "_meta",
+        pub name: "name",
+        pub uri: "uri",
+        pub arguments: "arguments",
+        pub reference: "ref",
+        pub notifications: "notifications",
+        pub cursor: "cursor",
+        pub request_state: "requestState",
+        pub request_id: "requestId",
+        pub progress_token: "progressToken",
+        pub task_id: "taskId",
+    }
 }
 
-#[derive(Debug, Default)]
-pub struct Meta<'a> {
-    pub whole: Field<'a>,
-    pub version: Field<'a>,
-    pub progress_token: Field<'a>,
-    pub subscription_id: Field<'a>,
-    pub related_task: Field<'a>,
+members! {
+    pub struct Outcome {
+        pub meta: "_meta",
+        pub result_type: "resultType",
+        pub request_state: "requestState",
+        pub cache_scope: "cacheScope",
+        pub task_id: "taskId",
+        pub task: "task",
+        tools: const { List::Tools.key() },
+        prompts: const { List::Prompts.key() },
+        resources: const { List::Resources.key() },
+        templates: const { List::Templates.key() },
+        tasks: const { List::Tasks.key() },
+    }
+}
+
+members! {
+    pub struct Meta {
+        pub version: VERSION_KEY,
+        pub progress_token: "progressToken",
+        pub subscription_id: SUBSCRIPTION_KEY,
+        related_task: RELATED_TASK_KEY,
+    }
 }
 
 #[derive(Debug)]
@@ -80,16 +92,27 @@ pub enum Shape<'a> {
 }
 
 impl<'a> Message<'a> {
-    pub fn parse(bytes: &'a [u8]) -> Result<Box<Self>, Error> {
-        Self::parse_at(bytes, 0)
+    pub fn parse(bytes: &'a [u8]) -> Result<Self, Error> {
+        let mut message = Self::default();
+        message.read(bytes, 0)?;
+        Ok(message)
     }
 
-    /// For `bytes` that stand at `offset` in what will be edited.
-    pub fn parse_at(bytes: &'a [u8], offset: usize) -> Result<Box<Self>, Error> {
-        // Boxed, since it is large and is handed from step to step.
-        let mut message = Box::<Self>::default();
-        Reader::document(bytes, offset, |reader| message.read(reader))?;
-        Ok(message)
+    /// Fills an empty one in place, since it is large. `bytes` stand at `offset` in what will be edited.
+    pub fn read(&mut self, bytes: &'a [u8], offset: usize) -> Result<(), Error> {
+        let Self { envelope, params, result, meta, .. } = self;
+        let mut inner = |value: Reader<'a>, key: &[u8]| match key {
+            b"_meta" => value.fill(meta, |value, _| value.skip()),
+            _ => value.skip(),
+        };
+        let outer = |value: Reader<'a>, key: &[u8]| match key {
+            b"params" => value.fill(params, &mut inner),
+            b"result" => value.fill(result, &mut inner),
+            _ => value.skip(),
+        };
+        let whole = Reader::document(bytes, offset, |message| message.fill(envelope, outer))?;
+        self.is_object = whole.is_object();
+        Ok(())
     }
 
     /// Refuses whatever two parsers could classify differently.
@@ -97,12 +120,14 @@ impl<'a> Message<'a> {
         if !self.is_object {
             return Err(Error::Expected("the message", "one JSON object, not a batch"));
         }
-        let (params, result) = (self.params.whole.get()?, self.result.whole.get()?);
-        let id = self.id.get()?;
-        self.meta.whole.get()?;
-        let shape = match (self.method.get()?, result, self.error.given()?) {
+        let envelope = &self.envelope;
+        let (params, result, id) =
+            (envelope.params.get()?, envelope.result.get()?, envelope.id.get()?);
+        self.params.meta.get()?;
+        self.result.meta.get()?;
+        let shape = match (envelope.method.get()?, result, envelope.error.given()?) {
             (Some(_), None, None) => {
-                let method = self.method.string("method")?;
+                let method = envelope.method.string("method")?;
                 match id {
                     Some(id) => Shape::Request { method, id },
                     None => Shape::Notification { method },
@@ -121,53 +146,7 @@ impl<'a> Message<'a> {
     }
 
     pub fn is_json_rpc_2(&self) -> Result<bool, Error> {
-        Ok(self.jsonrpc.get()?.and_then(Raw::as_str).as_deref() == Some("2.0"))
-    }
-
-    fn read(&mut self, reader: &mut Reader<'a>) -> Result<(), Error> {
-        let keys = ["jsonrpc", "id", "method", "params", "result", "error"];
-        let (whole, fields) = reader.pick(keys, |reader, key| match key {
-            "params" => self.params.read(reader, &mut self.meta),
-            "result" => self.result.read(reader, &mut self.meta),
-            _ => reader.value(),
-        })?;
-        [self.jsonrpc, self.id, self.method, self.params.whole, self.result.whole, self.error] =
-            fields;
-        self.is_object = whole.is_object();
-        Ok(())
-    }
-}
-
-impl<'a> Params<'a> {
-    fn read(&mut self, reader: &mut Reader<'a>, meta: &mut Meta<'a>) -> Result<Raw<'a>, Error> {
-        let keys = [
-            "_meta",
-            "name",
-            "uri",
-            "arguments",
-            "ref",
-            "notifications",
-            "cursor",
-            "requestState",
-            "requestId",
-            "progressToken",
-            "taskId",
-        ];
-        let (whole, fields) = reader.pick(keys, |reader, key| meta.read(reader, key))?;
-        [
-            meta.whole,
-            self.name,
-            self.uri,
-            self.arguments,
-            self.reference,
-            self.notifications,
-            self.cursor,
-            self.request_state,
-            self.request_id,
-            self.progress_token,
-            self.task_id,
-        ] = fields;
-        Ok(whole)
+        Ok(self.envelope.jsonrpc.get()?.and_then(Raw::as_str).as_deref() == Some("2.0"))
     }
 }
 
@@ -176,33 +155,14 @@ impl<'a> Outcome<'a> {
         Ok(self.result_type.get()?.and_then(Raw::as_str).as_deref() == Some(result_type))
     }
 
-    fn read(&mut self, reader: &mut Reader<'a>, meta: &mut Meta<'a>) -> Result<Raw<'a>, Error> {
-        let [tools, prompts, resources, templates, tasks] = List::ALL.map(List::key);
-        let keys = [
-            "_meta",
-            "resultType",
-            "requestState",
-            "cacheScope",
-            "taskId",
-            "task",
-            tools,
-            prompts,
-            resources,
-            templates,
-            tasks,
-        ];
-        let (whole, fields) = reader.pick(keys, |reader, key| meta.read(reader, key))?;
-        [
-            meta.whole,
-            self.result_type,
-            self.request_state,
-            self.cache_scope,
-            self.task_id,
-            self.task,
-            ..,
-        ] = fields;
-        self.lists = *fields.last_chunk().expect("the lists' keys come last");
-        Ok(whole)
+    pub fn items(&self, list: List) -> Field<'a> {
+        match list {
+            List::Tools => self.tools,
+            List::Prompts => self.prompts,
+            List::Resources => self.resources,
+            List::Templates => self.templates,
+            List::Tasks => self.tasks,
+        }
     }
 }
 
@@ -210,16 +170,6 @@ impl<'a> Meta<'a> {
     /// The id of the task that this message belongs to.
     pub fn related_task_id(&self) -> Result<Option<Raw<'a>>, Error> {
         self.related_task.get()?.map_or(Ok(None), |task| task.get("taskId"))
-    }
-
-    fn read(&mut self, reader: &mut Reader<'a>, key: &str) -> Result<Raw<'a>, Error> {
-        if key != "_meta" {
-            return reader.value();
-        }
-        let keys = [VERSION_KEY, "progressToken", SUBSCRIPTION_KEY, RELATED_TASK_KEY];
-        let (whole, fields) = reader.pick(keys, |reader, _| reader.value())?;
-        [self.version, self.progress_token, self.subscription_id, self.related_task] = fields;
-        Ok(whole)
     }
 }
 

@@ -21,6 +21,14 @@ pub struct Mirror<'a> {
     pub name: Option<Cow<'a, str>>,
 }
 
+/// A header that may be sent only once.
+#[derive(Clone, Copy)]
+pub enum Line<'a> {
+    Absent,
+    One(&'a HeaderValue),
+    Repeated,
+}
+
 #[derive(Debug, thiserror::Error)]
 pub enum BadHeader {
     #[error("the {0} header is repeated; send it once")]
@@ -32,32 +40,44 @@ pub enum BadHeader {
 }
 
 impl<'a> Mirror<'a> {
-    pub fn read(headers: &'a HeaderMap) -> Result<Self, BadHeader> {
+    pub fn read(version: Line<'a>, method: Line<'a>, name: Line<'a>) -> Result<Self, BadHeader> {
         Ok(Self {
-            version: single(headers, VERSION)?,
-            method: single(headers, METHOD)?,
-            name: decoded(headers, NAME)?,
+            version: version.text(|| VERSION)?,
+            method: method.text(|| METHOD)?,
+            name: name.decoded(|| NAME)?,
         })
     }
 }
 
-pub fn single(headers: &HeaderMap, name: HeaderName) -> Result<Option<&str>, BadHeader> {
-    let mut values = headers.get_all(&name).into_iter();
-    match (values.next(), values.next()) {
-        (None, _) => Ok(None),
-        (Some(value), None) => value.to_str().map(Some).map_err(|_| BadHeader::NotAscii(name)),
-        _ => Err(BadHeader::Repeated(name)),
+impl<'a> Line<'a> {
+    pub fn of(headers: &'a HeaderMap, name: &HeaderName) -> Self {
+        let mut line = Self::Absent;
+        headers.get_all(name).iter().for_each(|value| line.add(value));
+        line
     }
-}
 
-/// A header that may use the Base64 sentinel.
-pub fn decoded(headers: &HeaderMap, name: HeaderName) -> Result<Option<Cow<'_, str>>, BadHeader> {
-    let value = single(headers, name.clone())?;
-    let Some(encoded) = value.and_then(inside_sentinel) else {
-        return Ok(value.map(Cow::Borrowed));
-    };
-    let text = STANDARD.decode(encoded).ok().and_then(|bytes| String::from_utf8(bytes).ok());
-    text.map(|text| Some(text.into())).ok_or(BadHeader::NotBase64(name))
+    pub fn add(&mut self, value: &'a HeaderValue) {
+        *self = if let Self::Absent = self { Self::One(value) } else { Self::Repeated };
+    }
+
+    /// `name` is for the error.
+    pub fn text(self, name: impl Fn() -> HeaderName) -> Result<Option<&'a str>, BadHeader> {
+        match self {
+            Self::Absent => Ok(None),
+            Self::One(value) => value.to_str().map(Some).map_err(|_| BadHeader::NotAscii(name())),
+            Self::Repeated => Err(BadHeader::Repeated(name())),
+        }
+    }
+
+    /// For a header that may use the Base64 sentinel.
+    pub fn decoded(self, name: impl Fn() -> HeaderName) -> Result<Option<Cow<'a, str>>, BadHeader> {
+        let value = self.text(&name)?;
+        let Some(encoded) = value.and_then(inside_sentinel) else {
+            return Ok(value.map(Cow::Borrowed));
+        };
+        let text = STANDARD.decode(encoded).ok().and_then(|bytes| String::from_utf8(bytes).ok());
+        text.map(|text| Some(text.into())).ok_or_else(|| BadHeader::NotBase64(name()))
+    }
 }
 
 /// Any text as a header value, with the sentinel where plain text would not survive.
@@ -84,8 +104,7 @@ mod tests {
     #[test]
     fn any_name_survives_its_header() {
         for name in ["ok", "two words", " padded ", "世界", "a\r\nb: c", "=?base64?b2s=?=", ""] {
-            let headers = HeaderMap::from_iter([(NAME, encode(name))]);
-            assert_eq!(Mirror::read(&headers).unwrap().name.unwrap(), name);
+            assert_eq!(Line::One(&encode(name)).decoded(|| NAME).unwrap().unwrap(), name);
         }
         assert_eq!(encode("two words"), "two words");
     }

@@ -82,13 +82,19 @@ fn filtering_leaves_exactly_the_kept_items() {
 
 #[test]
 fn a_key_in_any_other_case_is_ambiguous() {
-    for twin in ["name", "Name", r"n\u0061me", "NAME"] {
-        let body = format!(r#"{{"params":{{"name":"a","{twin}":"b"}}}}"#);
-        assert!(Message::parse(body.as_bytes()).unwrap().params.name.get().is_err(), "{twin}");
-    }
-    for alone in ["taſkId", "tas\u{212a}Id", "taskıd", "taskİd"] {
-        let body = format!(r#"{{"params":{{"{alone}":"b"}}}}"#);
-        assert!(Message::parse(body.as_bytes()).unwrap().params.task_id.get().is_err(), "{alone}");
+    // Near the end of a message, names are read in another way.
+    for room in ["", &" ".repeat(64)] {
+        for twin in ["name", "Name", r"n\u0061me", "NAME"] {
+            let body = format!(r#"{{"params":{{"name":"a","{twin}":"b"}}}}{room}"#);
+            assert!(Message::parse(body.as_bytes()).unwrap().params.name.get().is_err(), "{twin}");
+        }
+        for alone in ["taſkId", "tas\u{212a}Id", "taskıd", "taskİd", "taskID", "TaskId"] {
+            let body = format!(r#"{{"params":{{"{alone}":"b"}}}}{room}"#);
+            assert!(
+                Message::parse(body.as_bytes()).unwrap().params.task_id.get().is_err(),
+                "{alone}"
+            );
+        }
     }
 }
 
@@ -97,4 +103,22 @@ fn nesting_is_read_up_to_the_limit() {
     let nested = |depth| "[".repeat(depth) + &"]".repeat(depth);
     assert!(Raw::parse(&nested(MAX_DEPTH)).is_ok());
     assert_eq!(Raw::parse(&nested(MAX_DEPTH + 1)).unwrap_err(), Error::TooDeep);
+}
+
+#[test]
+fn a_string_is_judged_the_same_wherever_a_block_ends() {
+    let scraps = [
+        "", r#"\""#, r"\\", r"\u00e9", "é", "\"", "\\", r"\x", r"\u00g9", "\n", "\u{1f}", "\u{2}",
+        " !",
+    ];
+    for (before, scrap, after) in (0..140).flat_map(|before| {
+        scraps.into_iter().flat_map(move |scrap| [0, 15, 70].map(|after| (before, scrap, after)))
+    }) {
+        let text = format!("\"{}{scrap}{}\"", "x".repeat(before), "x".repeat(after));
+        let expected = serde_json::from_str::<String>(&text).ok();
+        let read = Raw::parse(&text).ok().and_then(Raw::as_str);
+        assert_eq!(read.as_deref(), expected.as_deref(), "{text}");
+        let object = format!(r#"{{{text}:{text},"id":1,"padding":"{}"}}"#, "x".repeat(after));
+        assert_eq!(laws::envelope(object.as_bytes()), expected.is_some(), "{object}");
+    }
 }

@@ -3,16 +3,19 @@
 //! The id `7` travels as `"mg-<tag>-n7"` and `"abc"` as `"mg-<tag>-sabc"`, so that the original can
 //! be restored with no table.
 
+use arrayvec::ArrayString;
+use compact_str::CompactString;
 use serde::{Deserialize, Serialize};
 
-use super::json::Raw;
+use super::json::{self, Raw};
 
 const OPENING: &str = "\"mg-";
+const DIGITS: usize = 32;
 
 /// 128 bits, held as hex digits because that is how they are used.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(into = "u128", from = "u128")]
-pub struct Tag([u8; 32]);
+pub struct Tag(ArrayString<DIGITS>);
 
 /// A session's requests share a tag, and its client picks the rest of each id. Ids in different
 /// lanes can still never be equal.
@@ -28,21 +31,23 @@ pub enum Lane {
 #[derive(Debug, PartialEq, Eq)]
 pub enum Owner {
     /// Carries the JSON text of the client's own id.
-    This(String),
+    This(CompactString),
     Another,
     Untagged,
 }
 
 impl Tag {
     pub fn as_str(&self) -> &str {
-        str::from_utf8(&self.0).expect("hex digits are UTF-8")
+        &self.0
     }
 
     /// The JSON text that goes upstream in place of `id`, a string or a number.
     pub fn wrap(&self, id: Raw<'_>, lane: Lane) -> String {
+        let mut wrapped = String::with_capacity(2 * DIGITS + id.text().len());
+        wrapped = wrapped + OPENING + self.as_str() + lane.mark();
         match id.text().strip_prefix('"') {
-            Some(rest) => [OPENING, self.as_str(), lane.mark(), "-s", rest].concat(),
-            None => [OPENING, self.as_str(), lane.mark(), "-n", id.text(), "\""].concat(),
+            Some(rest) => wrapped + "-s" + rest,
+            None => wrapped + "-n" + id.text() + "\"",
         }
     }
 
@@ -53,11 +58,11 @@ impl Tag {
         let original = tagged.strip_prefix(self.as_str()).and_then(|rest| {
             let rest = rest.strip_prefix(Lane::of(id).mark())?;
             if let Some(string) = rest.strip_prefix("-s") {
-                return Some(["\"", string].concat());
+                return Some(CompactString::const_new("\"") + string);
             }
             // The upstream wrote this text, and it is about to lose its quotes.
-            let number = Raw::parse(rest.strip_prefix("-n")?.strip_suffix('"')?).ok()?;
-            number.is_number().then(|| number.text().to_owned())
+            let number = rest.strip_prefix("-n")?.strip_suffix('"')?;
+            json::is_number(number).then(|| number.into())
         });
         original.map_or(Owner::Another, Owner::This)
     }
@@ -65,7 +70,7 @@ impl Tag {
 
 impl Lane {
     pub fn of(id: Raw<'_>) -> Self {
-        let rest = id.text().get(OPENING.len() + size_of::<Tag>()..).unwrap_or_default();
+        let rest = id.text().get(OPENING.len() + DIGITS..).unwrap_or_default();
         [Self::List, Self::Once]
             .into_iter()
             .find(|lane| rest.starts_with(lane.mark()))
@@ -83,9 +88,9 @@ impl Lane {
 
 impl From<u128> for Tag {
     fn from(number: u128) -> Self {
-        let mut digits = [0; 32];
+        let mut digits = [0; DIGITS];
         hex::encode_to_slice(number.to_be_bytes(), &mut digits).expect("16 bytes are 32 digits");
-        Self(digits)
+        Self(ArrayString::from_byte_string(&digits).expect("hex digits are UTF-8"))
     }
 }
 

@@ -2,6 +2,8 @@
 //! request path.
 
 mod outbox;
+mod signal;
+mod turnstile;
 
 use std::error::Error;
 use std::io;
@@ -13,12 +15,15 @@ use hyper_rustls::{HttpsConnector, HttpsConnectorBuilder};
 use hyper_util::client::legacy::connect::HttpConnector;
 use hyper_util::rt::TokioExecutor;
 use rustls::crypto::{CryptoProvider, aws_lc_rs};
-use rustls::pki_types::CertificateDer;
 use rustls::pki_types::pem::PemObject;
+use rustls::pki_types::{CertificateDer, ServerName};
 use rustls::{ClientConfig, RootCertStore};
 use tokio::io::{AsyncRead, AsyncWrite};
+use tokio_rustls::{TlsConnector, client::TlsStream};
 
 pub use outbox::Outbox;
+pub use signal::Signal;
+pub use turnstile::Turnstile;
 
 pub type Client = hyper_util::client::legacy::Client<HttpsConnector<HttpConnector>, Full<Bytes>>;
 
@@ -46,6 +51,16 @@ pub fn trust(pem: Option<&[u8]>) -> io::Result<Arc<ClientConfig>> {
         .with_safe_default_protocol_versions()
         .map_err(io::Error::other)?;
     Ok(Arc::new(config.with_root_certificates(roots).with_no_client_auth()))
+}
+
+/// Speaks TLS to `host` over `io`.
+pub async fn secure<T: Io>(
+    io: T,
+    trust: &Arc<ClientConfig>,
+    host: &str,
+) -> io::Result<TlsStream<T>> {
+    let name = ServerName::try_from(host.to_owned()).map_err(io::Error::other)?;
+    TlsConnector::from(trust.clone()).connect(name, io).await
 }
 
 pub fn crypto() -> Arc<CryptoProvider> {
@@ -78,7 +93,8 @@ pub fn explain(error: &(dyn Error + 'static)) -> String {
 
 /// Whether `host`, as a URL writes it, can only mean this machine.
 pub fn is_loopback(host: &str) -> bool {
-    host.eq_ignore_ascii_case("localhost")
+    host == "127.0.0.1"
+        || host.eq_ignore_ascii_case("localhost")
         || host.trim_matches(['[', ']']).parse().is_ok_and(|ip: std::net::IpAddr| ip.is_loopback())
 }
 

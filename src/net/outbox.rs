@@ -21,6 +21,7 @@ const MAX_DEFERRED: usize = 4096;
 #[derive(Default)]
 pub struct Outbox {
     waiting: RefCell<Vec<(Rc<Line>, Waker)>>,
+    spare: RefCell<Vec<Vec<u8>>>,
     filled: Notify,
 }
 
@@ -55,6 +56,8 @@ impl Outbox {
                     line.deferred.replace(deferred.split_off(written));
                     owner.wake();
                 }
+                deferred.clear();
+                self.spare.borrow_mut().push(deferred);
             }
         }
     }
@@ -101,6 +104,9 @@ impl AsyncWrite for Socket {
             return Pin::new(&mut *self.line.tcp.borrow_mut()).poll_write_vectored(cx, slices);
         }
         let mut deferred = self.line.deferred.borrow_mut();
+        if deferred.capacity() == 0 {
+            *deferred = self.outbox.spare.borrow_mut().pop().unwrap_or_default();
+        }
         deferred.reserve(length);
         slices.iter().for_each(|slice| deferred.extend_from_slice(slice));
         if !self.line.is_listed.replace(true) {

@@ -3,6 +3,7 @@
 use std::sync::Arc;
 
 use foldhash::HashMap;
+use smallvec::SmallVec;
 
 use super::pattern::{self, Pattern};
 use super::uri::{self, Form};
@@ -38,6 +39,9 @@ struct Entry {
     pattern: Pattern,
 }
 
+/// Blocks, by their place in the file.
+type Found = SmallVec<[usize; 2]>;
+
 impl<T> Blocks<T> {
     pub fn push(&mut self, selector: Selector, effect: T) {
         let block = self.blocks.len();
@@ -64,24 +68,35 @@ impl<T> Blocks<T> {
     }
 
     /// The blocks that select `subject` however it is read, in file order. For what grants.
-    pub fn covering(&self, subject: &Subject<'_>) -> Vec<&T> {
-        let entries = in_file_order(self.entries_covering(subject).collect());
-        entries.map(|entry| &self.blocks[entry.block].1).collect()
+    pub fn covering(&self, subject: &Subject<'_>) -> impl Iterator<Item = &T> {
+        let mut found = Found::new();
+        self.entries_covering(subject).for_each(|entry| found.push(entry.block));
+        self.in_file_order(found)
     }
 
     /// The blocks that select `subject` on any reading, in file order. For what restricts.
-    pub fn touching(&self, subject: &Subject<'_>) -> Vec<&T> {
-        let index = self.index(subject.kind);
-        let mut entries: Vec<_> = index.matching(subject.name).collect();
+    pub fn touching<'s>(
+        &'s self,
+        subject: &Subject<'_>,
+    ) -> impl Iterator<Item = &'s T> + use<'s, T> {
+        let (index, mut found) = (self.index(subject.kind), Found::new());
+
+        let mut look_up =
+            |reading: &str| found.extend(index.matching(reading).map(|entry| entry.block));
+        look_up(subject.name);
         for form in subject.forms.iter().flat_map(uri::Forms::iter) {
-            for reading in [&form.whole, &form.bare, uri::bare(&form.whole)] {
-                entries.extend(index.matching(reading));
-            }
+            [&form.whole, &form.bare, uri::bare(&form.whole)].into_iter().for_each(&mut look_up);
         }
-        if let Some(path) = subject.forms.as_ref().and_then(uri::Forms::as_path) {
-            entries.extend(index.matching(&path));
+        subject.forms.as_ref().and_then(uri::Forms::as_path).inspect(|path| look_up(path));
+        self.in_file_order(found)
+    }
+
+    fn in_file_order(&self, mut found: Found) -> impl Iterator<Item = &T> {
+        if found.len() > 1 {
+            found.sort_unstable();
+            found.dedup();
         }
-        in_file_order(entries).map(|entry| &self.blocks[entry.block].1).collect()
+        found.into_iter().map(|block| &self.blocks[block].1)
     }
 
     fn entries_covering<'s>(&'s self, subject: &Subject<'_>) -> impl Iterator<Item = &'s Entry> {
@@ -151,10 +166,4 @@ impl Index {
             entry.block == block && pattern::matches(uri::bare(&entry.pattern.0), &form.bare)
         })
     }
-}
-
-fn in_file_order(mut entries: Vec<&Entry>) -> impl Iterator<Item = &Entry> {
-    entries.sort_by_key(|entry| entry.block);
-    entries.dedup_by_key(|entry| entry.block);
-    entries.into_iter()
 }

@@ -83,6 +83,34 @@ pub fn route<'p, 'n>(
     kind: Kind,
     name: &'n str,
 ) -> Option<(usize, Subject<'n>)> {
+    let (member, subject, _) =
+        first(policies, kind, name, |policy, subject| policy.allow.selector_for(subject))?;
+    Some((member, subject))
+}
+
+/// Routes `name`, and has that upstream decide. Without `arguments`, their tests are left out.
+pub fn decide<'p, 'n>(
+    policies: impl IntoIterator<Item = &'p Policy>,
+    kind: Kind,
+    name: &'n str,
+    caller: Option<&Caller>,
+    arguments: Option<Arguments<'_>>,
+) -> Ruling<'p, 'n> {
+    match first(policies, kind, name, |policy, subject| policy.decide(subject, caller, arguments)) {
+        Some((member, subject, outcome)) => {
+            Ruling { member: Some(member), subject: Some(subject), outcome }
+        }
+        None => Ruling { member: None, subject: None, outcome: Err(Denial::Unselected) },
+    }
+}
+
+/// The first of `policies` that has an `answer` for `name`.
+fn first<'p, 'n, T>(
+    policies: impl IntoIterator<Item = &'p Policy>,
+    kind: Kind,
+    name: &'n str,
+    answer: impl Fn(&'p Policy, &Subject<'n>) -> Option<T>,
+) -> Option<(usize, Subject<'n>, T)> {
     let mut subject = Subject::new(kind, name)?;
     for (index, policy) in policies.into_iter().enumerate() {
         if kind.takes_prefix() {
@@ -91,42 +119,42 @@ pub fn route<'p, 'n>(
             };
             subject.name = own;
         }
-        if policy.allow.selector_for(&subject).is_some() {
-            return Some((index, subject));
+        if let Some(answer) = answer(policy, &subject) {
+            return Some((index, subject, answer));
         }
     }
     None
 }
 
 impl Policy {
-    /// The `allow` block that lets the call through. Without `arguments`, their tests are left out.
-    pub fn decide(
+    /// The `allow` block that lets the call through. `None` if no such block even selects it.
+    fn decide(
         &self,
         subject: &Subject<'_>,
         caller: Option<&Caller>,
         arguments: Option<Arguments<'_>>,
-    ) -> Result<&Rule, Denial<'_>> {
-        self.screen(subject, caller)?;
+    ) -> Option<Result<&Rule, Denial<'_>>> {
+        let mut allows = self.allow.covering(subject).peekable();
+        allows.peek()?;
+        if let Err(denied) = self.screen(subject, caller) {
+            return Some(Err(denied));
+        }
         let mut nearest = Denial::Unselected;
-        for allow in self.allow.covering(subject) {
+        for allow in allows {
             match self.admits(allow, subject, caller).and_then(|()| allow.check(caller, arguments))
             {
-                Ok(()) => return Ok(&allow.rule),
+                Ok(()) => return Some(Ok(&allow.rule)),
                 Err(denial) if denial.nearness() > nearest.nearness() => nearest = denial,
                 Err(_) => {}
             }
         }
-        Err(nearest)
+        Some(Err(nearest))
     }
 
     /// Whether `caller` could use `subject`, given the right arguments and scopes.
     pub fn shows(&self, subject: &Subject<'_>, caller: Option<&Caller>) -> bool {
         self.screen(subject, caller).is_ok()
-            && self
-                .allow
-                .covering(subject)
-                .iter()
-                .any(|allow| self.admits(allow, subject, caller).is_ok())
+            && self.allow.covering(subject).any(|allow| self.admits(allow, subject, caller).is_ok())
     }
 
     /// `deny` can also select a core method, which `allow` cannot.
@@ -158,7 +186,10 @@ impl Policy {
 
     /// Applies the `deny` blocks alone.
     pub fn screen(&self, subject: &Subject<'_>, caller: Option<&Caller>) -> Result<(), Denial<'_>> {
-        let mut denies = self.deny.touching(subject).into_iter();
+        if self.deny.is_empty() {
+            return Ok(());
+        }
+        let mut denies = self.deny.touching(subject);
         match denies.find(|deny| deny.audience.unmet(caller).is_none()) {
             Some(deny) => Err(Denial::Denied(&deny.rule)),
             None => Ok(()),

@@ -12,8 +12,7 @@ fn may_read(allow: &[&str], deny: &[&str], uri: &str) -> bool {
     let mut policy = Policy::default();
     policy.allow.push(selector(allow), Allow::default());
     policy.deny.push(selector(deny), Deny::default());
-    route([&policy], Kind::Resource, uri)
-        .is_some_and(|(_, subject)| policy.decide(&subject, None, Some(Field::Absent)).is_ok())
+    decide([&policy], Kind::Resource, uri, None, Some(Field::Absent)).outcome.is_ok()
 }
 
 fn passes(key: &str, test: Test, arguments: &str) -> bool {
@@ -176,7 +175,9 @@ fn a_tool_is_listed_for_a_caller_exactly_when_that_caller_may_call_it() {
                 let shown = policies[index].shows(&subject, Some(&caller));
                 assert_eq!(
                     shown,
-                    policies[index].decide(&subject, Some(&caller), Some(Field::Absent)).is_ok()
+                    decide(&policies, Kind::Tool, name, Some(&caller), Some(Field::Absent))
+                        .outcome
+                        .is_ok()
                 );
                 listed[usize::from(shown)] += 1;
             }

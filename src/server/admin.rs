@@ -15,7 +15,7 @@ use tokio::net::TcpListener;
 use tokio::task::{JoinHandle, spawn_local};
 
 use super::{accept, exposition, status};
-use crate::gateway::{Shared, is_own_host};
+use crate::gateway::{Head, Shared};
 use crate::throttle::Throttle;
 
 const MAX_CONNECTIONS: usize = 64;
@@ -59,7 +59,7 @@ fn answer(shared: &Arc<Shared>, head: &Parts, is_loopback: bool) -> Response<Str
         "/metrics" => (StatusCode::OK, exposition::MEDIA, exposition::render(shared)),
         // The page shows callers and rules, which a web page must not read by DNS rebinding.
         // Probes and scrapers, above, may use any name.
-        _ if is_loopback && !is_own_host(&shared.config(), head) => text(
+        _ if is_loopback && !Head::read(head).is_for_own_host(&shared.config()) => text(
             StatusCode::FORBIDDEN,
             "the admin port listens on loopback and does not serve that Host; use localhost",
         ),

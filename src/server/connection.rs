@@ -12,6 +12,7 @@ use hyper_util::rt::TokioIo;
 use hyper_util::server::conn::auto;
 use tokio::net::TcpStream;
 use tokio::sync::watch;
+use tokio::task::coop::has_budget_remaining;
 use tokio::time::{sleep, timeout};
 use tokio_rustls::TlsAcceptor;
 
@@ -20,8 +21,10 @@ use super::patience::{Patience, Verdict};
 use crate::auth::certificate_caller;
 use crate::config::Limits;
 use crate::gateway::{self, Peer, Worker};
-use crate::net::Io;
+use crate::net::{Io, Signal};
 use crate::policy::Caller;
+use std::future::poll_fn;
+use std::task::{Poll, ready};
 
 const TLS_HANDSHAKE: Duration = Duration::from_secs(10);
 /// How long a connection beyond the limit has to ask, and to hear the refusal.
@@ -44,7 +47,9 @@ pub async fn serve(worker: Rc<Worker>, accepted: Accepted, mut draining: watch::
     let Ok(Ok((io, certificate))) = Box::pin(handshake).await else {
         return;
     };
-    let peer = Rc::new(Peer { address, certificate, reached_loopback_listener, beyond_limit });
+    let traffic = Signal::raised();
+    let peer =
+        Rc::new(Peer { address, certificate, reached_loopback_listener, beyond_limit, traffic });
 
     let patience = Patience::new(&limits);
     let service = service_fn(|request| {
@@ -56,23 +61,42 @@ pub async fn serve(worker: Rc<Worker>, accepted: Accepted, mut draining: watch::
     let mut connection = pin!(builder.serve_connection(TokioIo::new(io), service));
     let mut drain = pin!(draining.wait_for(|&draining| draining).map(drop).fuse());
     let mut review = pin!(sleep(Duration::ZERO));
+    let mut has_waited = false;
     loop {
-        tokio::select! {
-            biased;
-            _ = &mut connection => return,
-            () = &mut drain => connection.as_mut().graceful_shutdown(),
-            () = &mut review => match patience.review() {
-                Verdict::Wait(until) => {
-                    review.as_mut().reset(until);
-                    // A reload may have withdrawn the certificate's authority, which only a new handshake shows.
-                    if peer.certificate.is_some() && opened_under.as_ptr() != Arc::as_ptr(&worker.shared.config()) {
-                        connection.as_mut().graceful_shutdown();
-                    }
+        let mut is_armed = false;
+        let verdict = poll_fn(|cx| {
+            // Once `drain` and `review` have the task's waker, they need no polling until they are due.
+            let is_due = !is_armed || review.is_elapsed() || *worker.draining.borrow();
+            // A request that has come is always read before its connection can be closed as idle.
+            if !is_due && patience.is_idle() {
+                ready!(worker.turnstile.poll_pass(cx, &mut has_waited));
+            }
+            if peer.traffic.poll(cx, |cx| connection.poll_unpin(cx)).is_ready() {
+                return Poll::Ready(Verdict::Cut);
+            }
+            if !is_due {
+                return Poll::Pending;
+            }
+            is_armed = has_budget_remaining();
+            match drain.poll_unpin(cx) {
+                Poll::Ready(()) => Poll::Ready(Verdict::Close),
+                Poll::Pending => review.poll_unpin(cx).map(|()| patience.review()),
+            }
+        });
+        match verdict.await {
+            Verdict::Wait(until) => {
+                review.as_mut().reset(until);
+                // A reload may have withdrawn the certificate's authority, which only a new handshake shows.
+                if peer.certificate.is_some()
+                    && opened_under.as_ptr() != Arc::as_ptr(&worker.shared.config())
+                {
+                    connection.as_mut().graceful_shutdown();
                 }
-                Verdict::Close => connection.as_mut().graceful_shutdown(),
-                Verdict::Cut => return,
-            },
+            }
+            Verdict::Close => connection.as_mut().graceful_shutdown(),
+            Verdict::Cut => return,
         }
+        peer.traffic.raise();
     }
 }
 

@@ -12,6 +12,7 @@ mod patience;
 mod reload;
 mod status;
 mod summary;
+
 mod worker;
 
 use std::io;

@@ -10,6 +10,7 @@ use std::time::Duration;
 
 use bytes::Buf;
 use http_body::{Body, Frame, SizeHint};
+use smallvec::SmallVec;
 use tokio::task::AbortHandle;
 use tokio::time::Instant;
 
@@ -23,7 +24,7 @@ const PART: usize = 256 << 10;
 pub struct Patience {
     read_timeout: Duration,
     write_stall: Duration,
-    places: RefCell<Vec<Place>>,
+    places: RefCell<SmallVec<[Place; 1]>>,
     newest: Cell<usize>,
     idle_since: Cell<Instant>,
     is_closing: Cell<bool>,
@@ -75,6 +76,10 @@ impl Patience {
             idle_since: Cell::new(Instant::now()),
             is_closing: Cell::new(false),
         })
+    }
+
+    pub fn is_idle(&self) -> bool {
+        self.places.borrow().iter().all(|place| place.state == State::Free)
     }
 
     pub fn begin(self: &Rc<Self>) -> Turn {
@@ -169,7 +174,10 @@ impl Body for Paced {
             true => self.rest.split_to(PART.min(length - 1)),
             false => std::mem::take(&mut self.rest),
         };
-        self.turn.set(State::Writing(Instant::now()));
+        // After the last part, hyper drops this at once.
+        if !self.is_end_stream() {
+            self.turn.set(State::Writing(Instant::now()));
+        }
         Poll::Ready(Some(Ok(Frame::data(part))))
     }
 

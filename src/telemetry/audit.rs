@@ -8,7 +8,7 @@ use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 use std::thread::JoinHandle;
 use std::time::{Duration, SystemTime};
 
-use serde::{Serialize, Serializer};
+use serde::Serialize;
 use serde_json::{Map, Value};
 use tokio::sync::{Notify, mpsc};
 
@@ -22,33 +22,21 @@ const BACKLOG: usize = 1 << 20;
 /// Under `wait`, requests that were already admitted, or that give up waiting, still add their lines.
 const MAX_BACKLOG: usize = 64 << 20;
 
-#[derive(Serialize)]
 pub struct Line<'a> {
-    #[serde(serialize_with = "rfc3339")]
     pub time: SystemTime,
     pub request_id: &'a str,
-    #[serde(skip_serializing_if = "Option::is_none")]
     pub caller: Option<&'a str>,
     pub client_ip: IpAddr,
-    #[serde(skip_serializing_if = "Option::is_none")]
     pub protocol: Option<&'a str>,
-    #[serde(skip_serializing_if = "Option::is_none")]
     pub method: Option<&'a str>,
-    #[serde(skip_serializing_if = "Option::is_none")]
     pub name: Option<&'a str>,
-    #[serde(skip_serializing_if = "Option::is_none")]
     pub arguments: Option<&'a Map<String, Value>>,
-    #[serde(skip_serializing_if = "Option::is_none")]
     pub upstream: Option<&'a str>,
-    #[serde(skip_serializing_if = "Option::is_none")]
     pub replica: Option<&'a str>,
     pub decision: &'a str,
-    #[serde(skip_serializing_if = "Option::is_none")]
     pub reason: Option<&'a str>,
-    #[serde(skip_serializing_if = "Option::is_none")]
     pub rule: Option<&'a str>,
     pub config: &'a str,
-    #[serde(skip_serializing_if = "Option::is_none")]
     pub status: Option<u16>,
     pub ended_by: &'a str,
     pub duration_ms: f64,
@@ -114,8 +102,7 @@ impl Backlog {
         if lines.is_empty() {
             self.filled.notify_one();
         }
-        serde_json::to_writer(&mut *lines, line).expect("a line is plain data, written to memory");
-        lines.push(b'\n');
+        line.write(&mut lines);
     }
 
     /// Hands batches over for as long as it is polled. Dropping it loses none.
@@ -138,6 +125,35 @@ impl Backlog {
     }
 }
 
-fn rfc3339<S: Serializer>(time: &SystemTime, serializer: S) -> Result<S::Ok, S::Error> {
-    serializer.collect_str(&humantime::format_rfc3339_millis(*time))
+impl Line<'_> {
+    /// By hand, since a derived `Serialize` spends most of its time escaping the keys.
+    fn write(&self, out: &mut Vec<u8>) {
+        let time = humantime::format_rfc3339_millis(self.time);
+        let _to_memory = write!(out, r#"{{"time":"{time}""#);
+        field(out, "request_id", Some(self.request_id));
+        field(out, "caller", self.caller);
+        field(out, "client_ip", Some(self.client_ip));
+        field(out, "protocol", self.protocol);
+        field(out, "method", self.method);
+        field(out, "name", self.name);
+        field(out, "arguments", self.arguments);
+        field(out, "upstream", self.upstream);
+        field(out, "replica", self.replica);
+        field(out, "decision", Some(self.decision));
+        field(out, "reason", self.reason);
+        field(out, "rule", self.rule);
+        field(out, "config", Some(self.config));
+        field(out, "status", self.status);
+        field(out, "ended_by", Some(self.ended_by));
+        field(out, "duration_ms", Some(self.duration_ms));
+        out.extend_from_slice(b"}\n");
+    }
+}
+
+#[inline]
+fn field(out: &mut Vec<u8>, key: &str, value: Option<impl Serialize>) {
+    if let Some(value) = value {
+        [",\"", key, "\":"].iter().for_each(|text| out.extend_from_slice(text.as_bytes()));
+        serde_json::to_writer(out, &value).expect("plain data, written to memory");
+    }
 }

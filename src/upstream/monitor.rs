@@ -97,10 +97,8 @@ impl Replicas {
         let upstream = &self.upstream;
         let exchange = async {
             let mut link = Link::open(replica, upstream.timeouts.connect.0, None).await?;
-            let response = link.send(self.probe_request(replica)).await;
-            response
-                .map(|response| response.status())
-                .map_err(|error| SendError::MaybeSent(error.into_error()))
+            let response = link.send(&mut Some(self.probe_request(replica))).await;
+            response.map(|response| response.status()).map_err(SendError::MaybeSent)
         };
         let patience =
             upstream.health.interval.0.clamp(Duration::from_secs(1), Duration::from_secs(5));

@@ -1,6 +1,6 @@
 //! One worker's idle connections. Workers share none, so taking one needs no lock.
 
-use std::cell::{Cell, RefCell};
+use std::cell::RefCell;
 use std::pin::Pin;
 use std::rc::Rc;
 use std::task::{Context, Poll, ready};
@@ -46,13 +46,12 @@ impl Pool {
         Rc::new(Self { idle: RefCell::default(), outbox })
     }
 
-    /// `is_out` says whether the request may have left, for a caller that stops waiting.
+    /// Takes `request` when it may leave, so even a caller that stops waiting knows whether it has.
     pub async fn send(
         self: &Rc<Self>,
         upstream: &Upstream,
         replica: &Replica,
-        mut request: Request<Payload>,
-        is_out: &Cell<bool>,
+        request: &mut Option<Request<Payload>>,
     ) -> Result<Response<ReplyBody>, SendError> {
         loop {
             let pooled = self.take(replica.id);
@@ -62,8 +61,7 @@ impl Pool {
                 // Boxed, to keep the TLS handshake's state out of every request's future.
                 None => Box::pin(self.open(upstream, replica)).await?,
             };
-            let was_out = is_out.replace(true);
-            let mut error = match link.send(request).await {
+            match link.send(request).await {
                 Ok(response) => {
                     let idle =
                         if replica.has_left { Duration::ZERO } else { upstream.timeouts.idle.0 };
@@ -76,19 +74,13 @@ impl Pool {
                         idle,
                     }));
                 }
-                Err(error) => error,
-            };
-            // Only a request that hyper hands back is provably unsent.
-            let unsent = error.take_message();
-            is_out.set(was_out || unsent.is_none());
-            match unsent {
-                None => return Err(SendError::MaybeSent(error.into_error())),
-                Some(_) if is_fresh => {
+                Err(error) if request.is_none() => return Err(SendError::MaybeSent(error)),
+                Err(_) if is_fresh => {
                     return Err(SendError::NotSent(std::io::Error::other(
                         "it closed the connection",
                     )));
                 }
-                Some(unsent) => request = unsent,
+                Err(_) => {}
             }
         }
     }

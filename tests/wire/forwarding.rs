@@ -188,3 +188,29 @@ async fn an_upstreams_own_error_page_keeps_its_status_content_and_challenge() {
         );
     }
 }
+
+#[tokio::test]
+async fn a_crowd_that_asks_at_the_same_moment_is_all_answered() {
+    let (_upstream, gateway) = guarded_with("workers = 1", "").await;
+    let call = |id: &str| Request::call("ok").id(id);
+    let mut clients = Vec::new();
+    for _ in 0..200 {
+        let mut client = gateway.raw().await;
+        client.write(call("hello").head() + call("hello").text()).await;
+        client.read_until("hello").await;
+        clients.push(client);
+    }
+    gateway.process.signal(crate::support::Signal::STOP);
+    for (number, client) in clients.iter_mut().enumerate() {
+        let both = ["first", "second"].map(|which| call(&format!("{which} of {number}")));
+        client.write(both.map(|call| call.head() + call.text()).concat()).await;
+    }
+    // Those that hang up while they wait must not hold up the rest.
+    let staying = clients.into_iter().enumerate().filter(|(number, _)| number % 3 == 0);
+    let staying: Vec<_> = staying.collect();
+    gateway.process.signal(crate::support::Signal::CONT);
+    for (number, mut client) in staying {
+        let replies = client.read_until(&format!("second of {number}")).await;
+        assert!(replies.contains(&format!("first of {number}")), "{replies}");
+    }
+}

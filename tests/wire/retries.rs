@@ -70,3 +70,32 @@ async fn retries_end_when_every_replica_fails() {
     expect_all(&gateway, "502 upstream_failed", [Request::list()]).await;
     assert!(a.received().len() + b.received().len() <= 4);
 }
+
+#[tokio::test]
+async fn a_second_replica_gets_the_same_request_under_its_own_host() {
+    let (broken, good) = (Mock::new(|_| Answer::close()), Mock::good());
+    let gateway = before(&[&broken, &good]).await;
+    expect_all(&gateway, "200", [Request::list().header("x-trace", "kept")]).await;
+    let (mut first, mut second) = (broken.last(), good.last());
+    for (seen, mock) in [(&mut first, &broken), (&mut second, &good)] {
+        assert_eq!(seen.headers.remove("host").unwrap(), mock.addr().to_string());
+    }
+    assert_eq!(second.header("x-trace"), Some("kept"));
+    assert_eq!((first.headers, first.text), (second.headers, second.text));
+}
+
+#[tokio::test]
+async fn a_replica_that_never_finishes_connecting_is_given_up_with_the_call_unsent() {
+    let silent = tokio::net::TcpListener::bind("127.0.0.1:0").await.unwrap();
+    let gateway = Gateway::start(format!(
+        "[upstream.a]\nreplicas = ['https://{}/mcp']\ntimeouts.connect = '100ms'\nallow = [{{ tools = ['ok'] }}]",
+        silent.local_addr().unwrap()
+    ))
+    .await;
+    let reply = gateway.send(Request::call("ok")).await;
+    assert_eq!(reply.verdict(), "502 upstream_failed");
+    assert!(
+        reply.text.contains("not sent") && reply.text.contains("timeouts.connect"),
+        "{reply:?}"
+    );
+}

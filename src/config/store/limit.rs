@@ -1,6 +1,7 @@
 //! `limit` blocks.
 
 use std::collections::HashMap;
+use std::fmt;
 use std::num::NonZero;
 use std::time::Duration;
 
@@ -104,5 +105,16 @@ impl TryFrom<String> for Rate {
             return Err("a rate's period must be between a millisecond and a year");
         }
         Ok(Self(Quota::Rate { calls, period }))
+    }
+}
+
+impl fmt::Display for Quota {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match *self {
+            Self::Rate { calls, period } => {
+                write!(f, "{calls} per {}", humantime::format_duration(period))
+            }
+            Self::Concurrent(most) => write!(f, "{most} at a time"),
+        }
     }
 }

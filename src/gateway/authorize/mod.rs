@@ -8,7 +8,9 @@ mod tickets;
 
 use std::rc::Rc;
 
-use http::HeaderValue;
+use compact_str::CompactString;
+use http::{HeaderName, HeaderValue};
+use smallvec::SmallVec;
 
 pub use judge::Judge;
 pub use tickets::session_over;
@@ -19,19 +21,18 @@ use super::verify::{Verified, What};
 use crate::buffer::Payload;
 use crate::mcp::Era;
 use crate::mcp::method::{About, Method};
+use crate::mcp::mirror;
 use crate::mcp::tag::Tag;
 use crate::ticket::{Home, Resume, Session};
 use plan::Planner;
 
-/// The only thing that can be forwarded.
 pub struct Permit {
     pub call: Rc<Call>,
     /// None, for what is accepted and goes no further.
-    pub legs: Vec<Leg>,
-    /// Whether the legs' answers are merged, even if there happens to be only one.
-    pub merges: bool,
-    _only_made_here: (),
+    pub legs: Legs,
 }
+
+pub type Legs = SmallVec<[Leg; 1]>;
 
 /// What a request's replies are checked against, for as long as they last.
 pub struct Call {
@@ -39,14 +40,16 @@ pub struct Call {
     pub era: Era,
     pub kind: Kind,
     /// The JSON text of the client's id.
-    pub id: Option<String>,
+    pub id: Option<CompactString>,
     /// The tool, prompt, resource, task or extension method, as the client named it.
-    pub name: Option<String>,
+    pub name: Option<CompactString>,
     /// The session's, or else this request's own.
     pub tag: Tag,
     pub session: Option<Box<Ongoing>>,
     /// The JSON text of each task id that the request had a ticket for, and of that ticket.
     pub tasks: Vec<(String, String)>,
+    /// Whether the legs' answers are merged, even if there happens to be only one.
+    pub merges: bool,
 }
 
 #[derive(Clone, Copy, PartialEq)]
@@ -64,16 +67,15 @@ pub struct Ongoing {
     pub resume: Resume,
 }
 
-/// The request as one upstream gets it.
+/// The request as one upstream gets it. It is the only thing that can be forwarded.
 pub struct Leg {
     /// Its upstream's place on the path.
     pub member: usize,
     pub tie: Tie,
     pub body: Payload,
-    /// `Mcp-Name`, if the name was edited.
-    pub name: Option<HeaderValue>,
-    pub session: Option<HeaderValue>,
-    pub last_event_id: Option<HeaderValue>,
+    /// What it gets in place of the client's: an edited name, or the values inside tickets.
+    pub headers: Vec<(HeaderName, HeaderValue)>,
+    _only_made_here: (),
 }
 
 /// Which of an upstream's replicas may get a leg.
@@ -81,8 +83,8 @@ pub struct Leg {
 pub enum Tie {
     None,
     /// Another may be able to read the state, so it is asked if this one cannot be reached.
-    Prefers(Home),
-    Only(Home),
+    Prefers(Box<Home>),
+    Only(Box<Home>),
 }
 
 pub fn authorize(context: Context, request: &Verified<'_>) -> Result<Permit, Refusal> {
@@ -102,14 +104,15 @@ pub fn authorize(context: Context, request: &Verified<'_>) -> Result<Permit, Ref
     let mut call = Call {
         era: request.era,
         kind,
-        id: id.map(|id| id.text().to_owned()),
-        name: name.map(|name| name.value.to_string()),
+        id: id.map(|id| id.text().into()),
+        name: name.map(|name| (*name.value).into()),
         tag: session.as_ref().map_or(context.exchange.id, |ongoing| ongoing.session.tag),
         session,
         tasks: Vec::new(),
+        merges: false,
         context,
     };
-    let (legs, merges) = Planner::new(&mut call, request)?.plan()?;
+    let legs = Planner::new(&mut call, request)?.plan()?;
 
     let mut facts = call.context.exchange.facts();
     if facts.decision == Decision::Refused {
@@ -118,7 +121,7 @@ pub fn authorize(context: Context, request: &Verified<'_>) -> Result<Permit, Ref
     let names = legs.iter().map(|leg| &call.context.site.endpoint.upstreams[leg.member].name);
     facts.upstream = names.cloned().reduce(|all, next| if all == next { all } else { "*".into() });
     drop(facts);
-    Ok(Permit { call: Rc::new(call), legs, merges, _only_made_here: () })
+    Ok(Permit { call: Rc::new(call), legs })
 }
 
 impl Call {
@@ -131,6 +134,10 @@ impl Call {
             Kind::Method(method) => Some(method),
             _ => None,
         }
+    }
+
+    pub fn has_body(&self) -> bool {
+        matches!(self.kind, Kind::Method(_) | Kind::Response)
     }
 
     /// Whether its stream would never end by itself.
@@ -146,6 +153,12 @@ impl Call {
     /// What the ids of servers' own requests, and of events, are bound to.
     pub fn session_binding(&self) -> [&str; 1] {
         [self.session.as_ref().map_or("", |_| self.tag.as_str())]
+    }
+}
+
+impl Leg {
+    pub fn has_session(&self) -> bool {
+        self.headers.iter().any(|(name, _)| name == mirror::SESSION)
     }
 }
 

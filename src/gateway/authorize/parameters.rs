@@ -3,8 +3,9 @@
 use http::HeaderMap;
 
 use crate::gateway::refusal::{Reason, Refusal};
+use crate::mcp::Era;
 use crate::mcp::json::Raw;
-use crate::mcp::{Era, mirror};
+use crate::mcp::mirror::Line;
 use crate::policy::{Arguments, Breach, Number, Pin};
 
 pub fn check(
@@ -21,7 +22,7 @@ pub fn check(
                 .flatten()
                 .filter(|value| !(value.is_null() || value.is_object() || value.is_array())),
         };
-        let problem = match (mirror::decoded(headers, header.clone())?, value) {
+        let problem = match (Line::of(headers, header).decoded(|| header.clone())?, value) {
             (Some(sent), Some(value)) if !says(&sent, value) => "does not match",
             (Some(_), None) => "is present without",
             (None, Some(_)) if era == Era::Modern => "is missing for",

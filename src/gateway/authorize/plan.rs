@@ -1,9 +1,9 @@
 //! Who gets a request, and with which edits.
 
-use http::HeaderValue;
+use http::{HeaderName, HeaderValue};
 
 use super::judge::{Judge, Route};
-use super::{Call, Leg, Tie, parameters};
+use super::{Call, Leg, Legs, Tie, parameters};
 use crate::gateway::admit::method_not_allowed;
 use crate::gateway::exchange::logged;
 use crate::gateway::refusal::{Reason, Refusal};
@@ -27,11 +27,13 @@ pub struct Planner<'a> {
 
 /// A leg whose body is not yet built.
 pub struct Draft {
-    pub leg: Leg,
+    pub member: usize,
+    pub tie: Tie,
+    pub headers: Vec<(HeaderName, HeaderValue)>,
+    /// Its own, on top of the common ones.
     pub edits: Edits,
 }
 
-#[expect(clippy::large_enum_variant, reason = "the large one is the common one")]
 pub enum Plan {
     /// Its answer is relayed.
     One(Draft),
@@ -57,24 +59,29 @@ impl<'a> Planner<'a> {
         Ok(planner)
     }
 
-    /// The legs, and whether their answers are merged.
-    pub fn plan(mut self) -> Result<(Vec<Leg>, bool), Refusal> {
+    pub fn plan(mut self) -> Result<Legs, Refusal> {
         let request = self.request;
         let plan = match &request.what {
             What::Call { method, method_name, name, .. } => {
                 let plan = self.call(method, &method_name.value, name.as_ref())?;
                 self.without_deniers(plan, &method_name.value)?
             }
-            What::Response => self.answer(request.message.id)?,
+            What::Response => self.answer(request.message.envelope.id)?,
             What::OpenStream => self.stream()?,
             What::EndSession => {
                 self.with_sessions(|| method_not_allowed("this session holds nothing to end"))?
             }
         };
-        let finish = |Draft { leg, edits }| Leg { body: request.body.edited(edits), ..leg };
+        let finish = |Draft { member, tie, headers, edits }, mut all: Edits| {
+            all.append(edits);
+            Leg { member, tie, headers, body: request.body.edited(all), _only_made_here: () }
+        };
+        self.call.merges = matches!(plan, Plan::Each(_));
         Ok(match plan {
-            Plan::One(draft) => (vec![finish(draft)], false),
-            Plan::Each(drafts) => (drafts.into_iter().map(finish).collect(), true),
+            Plan::One(draft) => [finish(draft, self.common)].into(),
+            Plan::Each(drafts) => {
+                drafts.into_iter().map(|draft| finish(draft, self.common.clone())).collect()
+            }
         })
     }
 
@@ -92,22 +99,16 @@ impl<'a> Planner<'a> {
 
     /// A leg to one upstream, inside the session if there is one.
     pub fn draft(&self, member: usize) -> Result<Draft, Refusal> {
-        let mut leg = Leg {
-            member,
-            tie: Tie::None,
-            body: Default::default(),
-            name: None,
-            session: None,
-            last_event_id: None,
-        };
+        let mut draft =
+            Draft { member, tie: Tie::None, headers: Vec::new(), edits: Edits::default() };
         if let Some(ongoing) = &self.call.session {
             let name = &self.call.context.site.endpoint.upstreams[member].name;
             match ongoing.session.members.iter().find(|membership| membership.upstream() == &**name)
             {
                 Some(Membership::Stateless(_)) => {}
                 Some(Membership::Stateful(held)) => {
-                    leg.tie = Tie::Only(held.home.clone());
-                    leg.session = HeaderValue::from_str(&held.value).ok();
+                    draft.tie = Tie::Only(held.home.clone().into());
+                    draft.set(mirror::SESSION, HeaderValue::from_str(&held.value).ok());
                 }
                 None => {
                     let message = format_args!(
@@ -117,7 +118,7 @@ impl<'a> Planner<'a> {
                 }
             }
         }
-        Ok(Draft { leg, edits: self.common.clone() })
+        Ok(draft)
     }
 
     /// A leg to each upstream on the path, or in the session.
@@ -141,7 +142,7 @@ impl<'a> Planner<'a> {
     /// The upstreams that hold a session for this client.
     pub fn with_sessions(&self, if_none: impl FnOnce() -> Refusal) -> Result<Plan, Refusal> {
         let mut drafts = self.drafts();
-        drafts.retain(|draft| draft.leg.session.is_some());
+        drafts.retain(|draft| draft.tie != Tie::None);
         if drafts.is_empty() { Err(if_none()) } else { Ok(self.gather(drafts)) }
     }
 
@@ -196,8 +197,16 @@ impl<'a> Planner<'a> {
             parameters::check(pin, arguments, self.request.headers, self.request.era)?;
         }
         let mut draft = self.renamed(name, &route)?;
-        draft.leg.name = (route.name != name.value).then(|| mirror::encode(route.name));
+        if route.name != name.value {
+            self.mirror_name(&mut draft, route.name);
+        }
         Ok(draft)
+    }
+
+    /// Keeps `Mcp-Name`, if the client sent it, in step with an edited name.
+    pub fn mirror_name(&self, draft: &mut Draft, name: &str) {
+        let is_sent = self.request.headers.contains_key(mirror::NAME);
+        draft.set(mirror::NAME, is_sent.then(|| mirror::encode(name)));
     }
 
     fn renamed(&self, name: &Text<'_>, route: &Route<'_>) -> Result<Draft, Refusal> {
@@ -241,7 +250,7 @@ impl<'a> Planner<'a> {
     fn without_deniers(&self, plan: Plan, method: &str) -> Result<Plan, Refusal> {
         let check = |draft: &Draft| {
             self.judge()
-                .check_method(&self.call.context.site.endpoint.upstreams[draft.leg.member], method)
+                .check_method(&self.call.context.site.endpoint.upstreams[draft.member], method)
         };
         match plan {
             Plan::One(draft) => check(&draft).map(|()| Plan::One(draft)),
@@ -255,15 +264,22 @@ impl<'a> Planner<'a> {
     }
 }
 
+impl Draft {
+    pub fn set(&mut self, name: HeaderName, value: Option<HeaderValue>) {
+        self.headers.extend(value.map(|value| (name, value)));
+    }
+}
+
 fn lane(call: &Call) -> Lane {
     let endpoint = &call.context.site.endpoint;
     let is_guarded = |name: &str| {
+        if endpoint.upstreams.iter().all(|upstream| upstream.once.is_empty()) {
+            return false;
+        }
         let routed = endpoint.route(Kind::Tool, name);
         // An upstream that only observes is alone on its path, and also gets what is not routed.
         let upstream = &endpoint.upstreams[routed.map_or(0, |(member, _)| member)];
-        upstream
-            .subject(Kind::Tool, name)
-            .is_some_and(|tool| !upstream.once.touching(&tool).is_empty())
+        upstream.once_on(name).is_some()
     };
     match call.about().filter(|_| call.session.is_some()) {
         Some(About::List(_)) => Lane::List,

@@ -26,13 +26,13 @@ impl Planner<'_> {
             uris_of[route.member].push(uri.raw.text());
         }
 
-        // An upstream's first tasks ride on its own leg. Those on other replicas need legs of their own.
+        // An upstream's first tasks ride on its own draft. Those on other replicas need legs of their own.
         let (members, mut tasks_of) = (drafts.len(), vec![Vec::new(); drafts.len()]);
         for ticket in strings(tasks, "params.notifications.taskIds")? {
             let held = self.open_task(ticket.raw)?;
             let tied = self.back_to::<Task>(&held)?;
-            let fits = |Draft { leg, .. }: &Draft| {
-                leg.member == tied.leg.member && [&Tie::None, &tied.leg.tie].contains(&&leg.tie)
+            let fits = |draft: &Draft| {
+                draft.member == tied.member && [&Tie::None, &tied.tie].contains(&&draft.tie)
             };
             let index = drafts.iter().position(fits).unwrap_or(drafts.len());
             drafts.splice(index..(index + 1).min(drafts.len()), [tied]);

@@ -10,14 +10,18 @@ use crate::gateway::admit::method_not_allowed;
 use crate::gateway::exchange::Context;
 use crate::gateway::refusal::{Reason, Refusal};
 use crate::mcp::json::{Field, Raw, Text};
-use crate::mcp::mirror;
+use crate::mcp::mirror::{self, Line};
 use crate::ticket::{self, Ask, Cursor, Held, Resume, Session, State, Task, Ticket};
 
 pub fn session(context: &Context, headers: &HeaderMap) -> Result<Option<Box<Ongoing>>, Refusal> {
     let Some(ticket) = headers.get(mirror::SESSION) else {
         return Ok(None);
     };
-    let text = mirror::single(headers, mirror::SESSION).ok().flatten().unwrap_or_default();
+    let text = Line::of(headers, &mirror::SESSION)
+        .text(|| mirror::SESSION)
+        .ok()
+        .flatten()
+        .unwrap_or_default();
     let is_served = |session: &Session| {
         session
             .members
@@ -51,7 +55,7 @@ impl<'a> Planner<'a> {
             return Err(Reason::BadTicket
                 .because("this requestState has expired; send the request again without it"));
         }
-        if self.member_of::<State>(&held)? != draft.leg.member {
+        if self.member_of::<State>(&held)? != draft.member {
             return Err(bad::<State>());
         }
         draft.prefer(ticket, held);
@@ -62,7 +66,7 @@ impl<'a> Planner<'a> {
         let held = self.open_task(ticket.raw)?;
         let mut draft = self.back_to::<Task>(&held)?;
         let own_id = Raw::parse(&held.value).ok().and_then(Raw::as_str);
-        draft.leg.name = Some(mirror::encode(own_id.as_deref().unwrap_or(&held.value)));
+        self.mirror_name(&mut draft, own_id.as_deref().unwrap_or(&held.value));
         draft.edits.replace(ticket.raw, held.value);
         Ok(draft)
     }
@@ -104,7 +108,7 @@ impl<'a> Planner<'a> {
         let mut next = Vec::new();
         for held in positions {
             let member = self.member_of::<Cursor>(&held)?;
-            if drafts.iter().any(|draft| draft.leg.member == member) {
+            if drafts.iter().any(|draft| draft.member == member) {
                 let mut draft = self.draft(member)?;
                 draft.prefer(ticket, held);
                 next.push(draft);
@@ -119,7 +123,7 @@ impl<'a> Planner<'a> {
         let last_event_id = self.request.headers.get(mirror::LAST_EVENT_ID);
         let mut drafts = match self.with_sessions(no_stream)? {
             Plan::One(mut draft) => {
-                draft.leg.last_event_id = last_event_id.cloned();
+                draft.set(mirror::LAST_EVENT_ID, last_event_id.cloned());
                 return Ok(Plan::One(draft));
             }
             Plan::Each(drafts) => drafts,
@@ -133,12 +137,15 @@ impl<'a> Planner<'a> {
             None => Resume { is_standing: true, positions: Vec::new() },
         };
         let upstreams = &self.call.context.site.endpoint.upstreams;
-        drafts.retain_mut(|Draft { leg, .. }| {
+        drafts.retain_mut(|draft| {
             let position = resume
                 .positions
                 .iter()
-                .find(|(upstream, _)| **upstream == *upstreams[leg.member].name);
-            leg.last_event_id = position.and_then(|(_, id)| HeaderValue::from_str(id).ok());
+                .find(|(upstream, _)| **upstream == *upstreams[draft.member].name);
+            draft.set(
+                mirror::LAST_EVENT_ID,
+                position.and_then(|(_, id)| HeaderValue::from_str(id).ok()),
+            );
             resume.is_standing || position.is_some()
         });
         if let Some(ongoing) = &mut self.call.session {
@@ -150,11 +157,11 @@ impl<'a> Planner<'a> {
     /// A leg to the very replica that `held` came from. Another might use that value for someone else.
     pub fn back_to<T: Ticket>(&self, held: &Held) -> Result<Draft, Refusal> {
         let mut draft = self.draft(self.member_of::<T>(held)?)?;
-        let tie = Tie::Only(held.home.clone());
-        if ![&Tie::None, &tie].contains(&&draft.leg.tie) {
+        let tie = Tie::Only(held.home.clone().into());
+        if ![&Tie::None, &tie].contains(&&draft.tie) {
             return Err(bad::<T>());
         }
-        draft.leg.tie = tie;
+        draft.tie = tie;
         Ok(draft)
     }
 
@@ -173,8 +180,8 @@ impl<'a> Planner<'a> {
 impl Draft {
     fn prefer(&mut self, ticket: Raw<'_>, held: Held) {
         self.edits.replace(ticket, held.value);
-        if self.leg.tie == Tie::None {
-            self.leg.tie = Tie::Prefers(held.home);
+        if self.tie == Tie::None {
+            self.tie = Tie::Prefers(held.home.into());
         }
     }
 }

@@ -33,7 +33,7 @@ pub fn outcome(status: StatusCode, response: &[u8], id: &str, most: usize) -> Ou
     };
     let is_refusal = REFUSING_STATUSES.contains(&status.as_u16());
     let message = Message::parse(response).unwrap_or_default();
-    let is_ours = matches!(message.id.get(), Ok(Some(own)) if own.text() == id);
+    let is_ours = matches!(message.envelope.id.get(), Ok(Some(own)) if own.text() == id);
     match message.shape() {
         Ok(Shape::Success { result }) if message.result.is("input_required") == Ok(true) => {
             Outcome::InputRequired(keep("result", result))
@@ -83,11 +83,11 @@ fn blames_the_result(error: Raw<'_>) -> bool {
 
 fn marked(response: &Bytes, era: Era) -> Result<Bytes, Error> {
     let (message, mut edits) = (Message::parse(response)?, Edits::default());
-    let result = message.result.whole.get()?.ok_or(Error::Expected("result", "present"))?;
-    match message.meta.whole.given()? {
+    let result = message.envelope.result.get()?.ok_or(Error::Expected("result", "present"))?;
+    match message.result.meta.given()? {
         Some(meta) => edits.set(meta, REPLAYED, meta.pick([REPLAYED])?[0], "true")?,
         None => {
-            edits.set(result, "_meta", message.meta.whole, &format!(r#"{{"{REPLAYED}":true}}"#))?
+            edits.set(result, "_meta", message.result.meta, &format!(r#"{{"{REPLAYED}":true}}"#))?
         }
     }
     // The first call may have been a legacy one.

@@ -28,7 +28,7 @@ fn digest(reader: &mut Reader<'_>) -> Result<Digest, Error> {
 }
 
 fn feed(reader: &mut Reader<'_>, hasher: &mut Hasher) -> Result<(), Error> {
-    match reader.next_token() {
+    match reader.peek() {
         Some(b'{') => {
             let mut members = Vec::new();
             reader

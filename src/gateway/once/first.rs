@@ -41,19 +41,24 @@ pub async fn send(permit: Permit, head: Parts, claim: Claim) -> Result<Reply, Re
 }
 
 /// Returns whether the client stayed.
-async fn see_through(permit: Permit, head: Parts, mut claim: Claim, client: Client) -> bool {
+async fn see_through(
+    mut permit: Permit,
+    mut head: Parts,
+    mut claim: Claim,
+    client: Client,
+) -> bool {
     let call = permit.call.clone();
-    let leg = &permit.legs[0];
+    let leg = &mut permit.legs[0];
     let patience = call.context.site.endpoint.upstreams[leg.member].timeouts.reply.0;
     claim.sending();
-    let reply = match forward(&permit, leg, &head).await {
+    let reply = match forward(&call, leg, &mut head).await {
         Ok(answer) => {
             relay::unhurried(&call, answer).map_err(|refusal| (refusal, Outcome::Unknown))
         }
         Err(failure) if failure.maybe_sent => Err((failure.refusal, Outcome::Unknown)),
         Err(failure) => Err((failure.refusal, Outcome::NotRun)),
     };
-    drop((permit, head));
+
     let (reply, outcome) = match reply {
         Err((refusal, outcome)) => (Err(refusal), outcome),
         Ok(Reply { status, headers, body: Body::Whole(body) }) => {

@@ -42,7 +42,7 @@ pub fn select(permit: &Permit, request: &Verified<'_>) -> Result<Option<Box<Guar
         return Ok(None);
     }
     let guard = upstream.subject(Kind::Tool, name).and_then(|tool| {
-        let once = *upstream.once.touching(&tool).first()?;
+        let once = upstream.once_on(name)?;
         let guarded = Guarded::new(call, &upstream.name, tool.name, once, request);
         Some(guarded.map(Box::new).map_err(|refusal| overrule(call, &once.rule, refusal)))
     });
@@ -77,16 +77,20 @@ impl Guarded {
             Some(caller) => Digest::of([id.as_ref(), b"caller", caller.as_bytes()]),
             None => Digest::of([id.as_ref(), b"credentials"].into_iter().chain(credentials)),
         };
-        let responses =
-            params.whole.get()?.map_or(Ok(None), |params| params.get("inputResponses"))?;
+        let responses = request
+            .message
+            .envelope
+            .params
+            .get()?
+            .map_or(Ok(None), |params| params.get("inputResponses"))?;
         let [state, responses] = [params.request_state.get()?, responses].map(fingerprint::of);
         // A legacy client could not answer a question, so it never counts as having been asked one.
         let era = [u8::from(call.era == Era::Modern)];
         let call = store::Call {
             upstream: upstream.into(),
-            tool: logged(tool),
-            caller: caller.map(logged),
-            key: key.as_deref().map(logged),
+            tool: logged(tool).into(),
+            caller: caller.map(logged).map(String::from),
+            key: key.as_deref().map(logged).map(String::from),
             request_id: call.context.exchange.id.as_str().into(),
             started: humantime::format_rfc3339_seconds(SystemTime::now()).to_string(),
             owner,
@@ -98,12 +102,12 @@ impl Guarded {
         Ok(Self { id, call, rule })
     }
 
-    pub async fn run(self, permit: Permit, head: Parts) -> Result<Reply, Refusal> {
+    pub async fn run(self, permit: Permit, head: &Parts) -> Result<Reply, Refusal> {
         let call = permit.call.clone();
         let records = call.context.site.store.records.as_ref();
         let records = records.expect("a config with `once` has a store");
         let reply = match records.begin(self.id, &self.call).await {
-            Ok(Turn::First(claim)) => return first::send(permit, head, claim).await,
+            Ok(Turn::First(claim)) => return first::send(permit, head.clone(), claim).await,
             Ok(Turn::Duplicate(duplicate)) => self.answer(&call, duplicate),
             Err(_already_logged) => Err(Reason::Unavailable.because(
                 "the gateway cannot use the store that makes this tool run once, so this request was not sent; try again",

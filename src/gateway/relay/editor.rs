@@ -13,12 +13,12 @@ use crate::gateway::authorize::{Call, Kind};
 use crate::gateway::exchange::Exchange;
 use crate::gateway::forward::misbehaved;
 use crate::gateway::refusal::{Reason, Refusal};
-use crate::mcp::Era;
 use crate::mcp::edit::Edits;
 use crate::mcp::json::{Error, Raw, quote};
 use crate::mcp::message::{self, Message, Shape};
 use crate::mcp::method::About;
 use crate::mcp::tag::{Lane, Owner, same_id};
+use crate::mcp::{Era, unmarked};
 use crate::ticket::{Ask, Held, State, Task};
 use crate::upstream::Replica;
 
@@ -78,7 +78,8 @@ impl Editor {
 
     /// `json` stands at `offset` in the bytes that `edits` will be applied to.
     pub fn message(&self, json: &[u8], offset: usize, edits: &mut Edits) -> Result<Seen, Error> {
-        let message = Message::parse_at(json, offset)?;
+        let mut message = Message::default();
+        message.read(json, offset)?;
         let seen = match message.shape()? {
             Shape::Success { result } => match self.response(&message, false, edits)? {
                 Seen::Foreign => Seen::Foreign,
@@ -142,7 +143,7 @@ impl Editor {
         is_error: bool,
         edits: &mut Edits,
     ) -> Result<Seen, Error> {
-        let id = message.id.get()?;
+        let id = message.envelope.id.get()?;
         let owner = id.map_or(Owner::Untagged, |id| self.call.tag.owner(id));
         let (seen, restored) = match (owner, &self.call.id) {
             (Owner::This(restored), Some(own)) if same_id(&restored, own) => {
@@ -158,7 +159,9 @@ impl Editor {
                 return Ok(Seen::Foreign);
             }
         };
-        id.into_iter().for_each(|id| edits.replace(id, restored.clone()));
+        if let Some(id) = id {
+            edits.replace(id, restored);
+        }
         Ok(seen)
     }
 
@@ -173,9 +176,14 @@ impl Editor {
         let (call, outcome) = (&self.call, &message.result);
         let method = call.method().filter(|_| is_this_requests);
         match method.map(|method| method.about) {
-            Some(About::List(list)) => self.filter(list, list.items(result)?, edits)?,
+            Some(About::List(list)) => {
+                let items = outcome.items(list).get()?.filter(|items| items.is_array());
+                self.filter(list, items.ok_or(Error::Expected(list.key(), "an array"))?, edits)?
+            }
             // A client can give a list and a ping one id, and the list may then come in the ping's place.
-            _ if method.is_none() || message.id.get()?.map(Lane::of) == Some(Lane::List) => {
+            _ if method.is_none()
+                || message.envelope.id.get()?.map(Lane::of) == Some(Lane::List) =>
+            {
                 self.filter_any(outcome, edits)?
             }
             _ => {}
@@ -320,6 +328,5 @@ impl Seen {
 
 /// Whether a parser more lenient than the gateway's might find a JSON-RPC message in it.
 pub fn could_be_message(bytes: &[u8]) -> bool {
-    let bytes = bytes.strip_prefix("\u{feff}".as_bytes()).unwrap_or(bytes);
-    matches!(bytes.trim_ascii_start(), [b'{' | b'[', ..])
+    matches!(unmarked(bytes).trim_ascii_start(), [b'{' | b'[', ..])
 }

@@ -47,8 +47,8 @@ impl Editor {
 
     /// Goes by a result's shape, for when its request is not known.
     pub fn filter_any(&self, outcome: &Outcome<'_>, edits: &mut Edits) -> Result<(), Error> {
-        for (list, items) in List::ALL.into_iter().zip(outcome.lists) {
-            items.get()?.map_or(Ok(()), |items| self.filter(list, items, edits))?;
+        for list in List::ALL {
+            outcome.items(list).get()?.map_or(Ok(()), |items| self.filter(list, items, edits))?;
         }
         Ok(())
     }

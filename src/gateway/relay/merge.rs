@@ -1,6 +1,8 @@
 //! Asks several upstreams at once, and gives the client one answer. An upstream that fails or is
 //! late is left out, so that it cannot take the others down with it.
 
+use std::rc::Rc;
+
 use bytes::Bytes;
 use futures_util::future::join_all;
 use http::request::Parts;
@@ -12,7 +14,7 @@ use super::feed::Feed;
 use super::stream::Stream;
 use super::{Opened, OpenedBody, session_ticket};
 use crate::buffer::Held;
-use crate::gateway::authorize::{Call, Kind, Leg, Permit};
+use crate::gateway::authorize::{Call, Kind, Leg};
 use crate::gateway::forward::forward;
 use crate::gateway::refusal::{Reason, Refusal};
 use crate::gateway::reply::{Body, JSON, Reply};
@@ -37,11 +39,10 @@ struct Part {
     feed: Option<Feed>,
 }
 
-pub async fn merge(permit: &Permit, head: &Parts) -> Result<Reply, Refusal> {
-    let call = &permit.call;
-    let outcomes = join_all(permit.legs.iter().map(|leg| ask(permit, leg, head))).await;
+pub async fn merge(call: &Rc<Call>, legs: &mut [Leg], head: &Parts) -> Result<Reply, Refusal> {
+    let outcomes = join_all(legs.iter_mut().map(|leg| ask(call, leg, head))).await;
     let (mut parts, mut failures, mut partial) = (Vec::new(), Vec::new(), false);
-    for (leg, outcome) in permit.legs.iter().zip(outcomes) {
+    for (leg, outcome) in legs.iter().zip(outcomes) {
         match outcome {
             Ok(part) if part.is_sound() => parts.push(part),
             Ok(part) if part.speaks_for_all(call, leg) => return Ok(part.into_reply()),
@@ -61,8 +62,8 @@ pub async fn merge(permit: &Permit, head: &Parts) -> Result<Reply, Refusal> {
         return failures.swap_remove(telling.unwrap_or(0)).map(Part::into_reply);
     }
     let merged = match call.about() {
-        _ if call.kind == Kind::OpenStream => Ok(streams(permit, parts, None)),
-        Some(About::Subscription) if call.id.is_some() => subscription(permit, parts),
+        _ if call.kind == Kind::OpenStream => Ok(streams(call, parts, None)),
+        Some(About::Subscription) if call.id.is_some() => subscription(call, parts),
         Some(About::List(list)) if call.id.is_some() => pages(call, list, parts, partial),
         Some(About::Discovery | About::Handshake) if call.id.is_some() => {
             introduction(call, parts, partial)
@@ -75,10 +76,10 @@ pub async fn merge(permit: &Permit, head: &Parts) -> Result<Reply, Refusal> {
     })
 }
 
-async fn ask(permit: &Permit, leg: &Leg, head: &Parts) -> Result<Part, Refusal> {
-    let upstream = &permit.call.context.site.endpoint.upstreams[leg.member];
+async fn ask(call: &Rc<Call>, leg: &mut Leg, head: &Parts) -> Result<Part, Refusal> {
+    let upstream = &call.context.site.endpoint.upstreams[leg.member];
     let limit = upstream.timeouts.list.0;
-    timeout(limit, Part::read(permit, leg, head)).await.unwrap_or_else(|_| {
+    timeout(limit, Part::read(call, leg, head)).await.unwrap_or_else(|_| {
         let limit = humantime::format_duration(limit);
         Err(Reason::UpstreamTimeout.because(format_args!(
             "upstream `{}` did not answer within timeouts.list ({limit})",
@@ -88,9 +89,8 @@ async fn ask(permit: &Permit, leg: &Leg, head: &Parts) -> Result<Part, Refusal> 
 }
 
 impl Part {
-    async fn read(permit: &Permit, leg: &Leg, head: &Parts) -> Result<Self, Refusal> {
-        let call = &permit.call;
-        let answer = forward(permit, leg, head).await?;
+    async fn read(call: &Rc<Call>, leg: &mut Leg, head: &Parts) -> Result<Self, Refusal> {
+        let answer = forward(call, leg, &mut head.clone()).await?;
         let (upstream, home) = (answer.replica.upstream.to_string(), answer.replica.home());
         let Opened { status, mut headers, membership, body } = Opened::new(call, answer)?;
         let (message, seen, feed) = match body {
@@ -161,9 +161,8 @@ impl Part {
 
     /// A lost session ends the merged one, and a legacy-only upstream makes the whole path legacy.
     fn speaks_for_all(&self, call: &Call, leg: &Leg) -> bool {
-        let lost_session = self.status == StatusCode::NOT_FOUND
-            && leg.session.is_some()
-            && !self.merely_lacks_it();
+        let lost_session =
+            self.status == StatusCode::NOT_FOUND && leg.has_session() && !self.merely_lacks_it();
         let refuses_discovery = call.about() == Some(About::Discovery)
             && (matches!(self.status.as_u16(), 400 | 404 | 405)
                 || self.merely_lacks_it()
@@ -177,8 +176,8 @@ impl Part {
 
     fn result(&self) -> Result<Raw<'_>, Error> {
         Message::parse(&self.message.bytes)?
+            .envelope
             .result
-            .whole
             .get()?
             .ok_or(Error::Expected("result", "present"))
     }
@@ -214,7 +213,7 @@ fn introduction(call: &Call, mut parts: Vec<Part>, partial: bool) -> Result<Repl
     Ok(reply)
 }
 
-fn subscription(permit: &Permit, mut parts: Vec<Part>) -> Result<Reply, Error> {
+fn subscription(call: &Rc<Call>, mut parts: Vec<Part>) -> Result<Reply, Error> {
     // One that agreed to nothing would hold the stream open after those that matter have left.
     if parts.iter().any(Part::will_deliver) {
         parts.retain(Part::will_deliver);
@@ -223,13 +222,12 @@ fn subscription(permit: &Permit, mut parts: Vec<Part>) -> Result<Reply, Error> {
     for part in &parts {
         filters.extend(part.filter()?);
     }
-    let acknowledgement = merge::acknowledgement(own_id(&permit.call), &filters)?;
-    Ok(streams(permit, parts, Some(sse::message(&acknowledgement))))
+    let acknowledgement = merge::acknowledgement(own_id(call), &filters)?;
+    Ok(streams(call, parts, Some(sse::message(&acknowledgement))))
 }
 
-fn streams(permit: &Permit, parts: Vec<Part>, opening: Option<Bytes>) -> Reply {
-    let mut stream =
-        Stream::new(&permit.call, parts.into_iter().filter_map(|part| part.feed).collect());
+fn streams(call: &Rc<Call>, parts: Vec<Part>, opening: Option<Bytes>) -> Reply {
+    let mut stream = Stream::new(call, parts.into_iter().filter_map(|part| part.feed).collect());
     stream.opening = opening.map(Into::into);
     stream.into_reply(StatusCode::OK, HeaderMap::new())
 }

@@ -11,7 +11,7 @@ use std::rc::Rc;
 use http::request::Parts;
 use http::{HeaderMap, HeaderValue, StatusCode};
 
-use super::authorize::{Call, Permit};
+use super::authorize::{Call, Leg, Permit};
 use super::forward::{Answer, Content, forward};
 use super::headers;
 use super::refusal::Refusal;
@@ -25,18 +25,15 @@ use feed::Feed;
 use stream::Stream;
 pub use stream::expiry;
 
-pub async fn relay(permit: &Permit, head: &Parts) -> Result<Reply, Refusal> {
-    match &permit.legs[..] {
+pub async fn relay(Permit { call, legs }: &mut Permit, head: &mut Parts) -> Result<Reply, Refusal> {
+    match &mut legs[..] {
         [] => Ok(Reply::empty(StatusCode::ACCEPTED)),
-        [leg] if !permit.merges => {
-            let opened = Opened::new(&permit.call, forward(permit, leg, head).await?)?;
-            if permit.call.about() == Some(About::Handshake) {
-                // Rare paths are boxed, so that they add nothing to every request's future.
-                return Box::pin(handshake(&permit.call, opened)).await;
-            }
-            Ok(opened.into_reply(&permit.call))
+        // Rare paths are boxed, so that they add nothing to every request's future.
+        legs if call.merges => Box::pin(merge::merge(call, legs, head)).await,
+        [leg, ..] if call.about() == Some(About::Handshake) => {
+            Box::pin(handshake(call, leg, head)).await
         }
-        _ => Box::pin(merge::merge(permit, head)).await,
+        [leg, ..] => Ok(Opened::new(call, forward(call, leg, head).await?)?.into_reply(call)),
     }
 }
 
@@ -102,7 +99,8 @@ impl Opened {
 }
 
 /// Waits for the result even in a stream, since only a handshake that succeeds gets a ticket.
-async fn handshake(call: &Rc<Call>, mut opened: Opened) -> Result<Reply, Refusal> {
+async fn handshake(call: &Rc<Call>, leg: &mut Leg, head: &mut Parts) -> Result<Reply, Refusal> {
+    let mut opened = Opened::new(call, forward(call, leg, head).await?)?;
     let membership = opened
         .membership
         .take()

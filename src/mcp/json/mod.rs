@@ -1,11 +1,14 @@
 //! JSON read in place. Values stay as the text they were written in, with their position, so that
 //! an edit can leave every other byte alone.
 
+mod members;
 mod reader;
+mod scan;
 
 use std::borrow::Cow;
 use std::ops::Range;
 
+pub(super) use members::{Members, members};
 pub use reader::Reader;
 
 pub const MAX_DEPTH: usize = 512;
@@ -29,11 +32,13 @@ pub enum Error {
 pub struct Raw<'a> {
     text: &'a str,
     start: usize,
+    /// Known to be a string of ASCII with no escape.
+    is_plain: bool,
 }
 
 impl<'a> Raw<'a> {
     pub fn parse(text: &'a str) -> Result<Self, Error> {
-        Reader::document(text.as_bytes(), 0, Reader::value)
+        Reader::document(text.as_bytes(), 0, Reader::skip)
     }
 
     pub fn text(self) -> &'a str {
@@ -61,12 +66,12 @@ impl<'a> Raw<'a> {
     }
 
     /// `None` for another type, and for half a surrogate pair, which parsers read differently.
+    #[inline]
     pub fn as_str(self) -> Option<Cow<'a, str>> {
-        let inner = self.text.strip_prefix('"')?.strip_suffix('"')?;
-        if inner.as_bytes().contains(&b'\\') {
-            serde_json::from_str(self.text).ok().map(Cow::Owned)
+        if self.is_plain {
+            Some(Cow::Borrowed(&self.text[1..self.text.len() - 1]))
         } else {
-            Some(Cow::Borrowed(inner))
+            unescape(self.text)
         }
     }
 
@@ -76,7 +81,7 @@ impl<'a> Raw<'a> {
 
     /// The members named by `keys`. A value that is no object has none.
     pub fn pick<const N: usize>(self, keys: [&'static str; N]) -> Result<[Field<'a>; N], Error> {
-        Ok(self.reader().pick(keys, |reader, _| reader.value())?.1)
+        Ok(self.reader().pick(keys)?.1)
     }
 
     /// The member named `key`, under the same rule as a [`Field`].
@@ -147,8 +152,21 @@ impl<'a> Text<'a> {
     }
 }
 
+pub fn is_number(text: &str) -> bool {
+    scan::number(text.as_bytes(), 0).is_ok_and(|end| end == text.len())
+}
+
 pub fn quote(text: &str) -> String {
     serde_json::to_string(text).expect("a string always serializes")
+}
+
+fn unescape(text: &str) -> Option<Cow<'_, str>> {
+    let inner = text.strip_prefix('"')?.strip_suffix('"')?;
+    if inner.contains('\\') {
+        serde_json::from_str(text).ok().map(Cow::Owned)
+    } else {
+        Some(inner.into())
+    }
 }
 
 /// Whether a parser that ignores case could take one key for the other. Go's reads `ſ` as `s`.

@@ -1,0 +1,86 @@
+//! The headers of a request that the gateway reads, found in one pass.
+
+use http::HeaderValue;
+use http::request::Parts;
+
+use crate::config::Config;
+use crate::mcp::mirror::{BadHeader, Line, Mirror};
+use crate::net;
+
+pub struct Head<'a> {
+    pub parts: &'a Parts,
+    /// The bytes of the target, and of every name and value.
+    pub size: usize,
+    pub origin: Line<'a>,
+    pub content_type: Line<'a>,
+    pub authorization: Line<'a>,
+    pub is_encoded: bool,
+    pub version: Line<'a>,
+    method: Line<'a>,
+    name: Line<'a>,
+    host: Option<&'a HeaderValue>,
+}
+
+impl<'a> Head<'a> {
+    pub fn read(parts: &'a Parts) -> Self {
+        let mut head = Self {
+            parts,
+            size: parts.uri.path_and_query().map_or(0, |target| target.as_str().len()),
+            origin: Line::Absent,
+            content_type: Line::Absent,
+            authorization: Line::Absent,
+            is_encoded: false,
+            version: Line::Absent,
+            method: Line::Absent,
+            name: Line::Absent,
+            host: None,
+        };
+        for (name, value) in &parts.headers {
+            let name = name.as_str();
+            head.size += name.len() + value.len();
+            match name {
+                "host" => head.host = head.host.or(Some(value)),
+                "origin" => head.origin.add(value),
+                "content-type" => head.content_type.add(value),
+                "content-encoding" => head.is_encoded |= is_encoding(value),
+                "authorization" => head.authorization.add(value),
+                "mcp-protocol-version" => head.version.add(value),
+                "mcp-method" => head.method.add(value),
+                "mcp-name" => head.name.add(value),
+                _ => {}
+            }
+        }
+        head
+    }
+
+    pub fn mirror(&self) -> Result<Mirror<'a>, BadHeader> {
+        Mirror::read(self.version, self.method, self.name)
+    }
+
+    /// The host that the client asked for, without its port.
+    pub fn host(&self) -> Option<&'a str> {
+        self.parts.uri.host().or_else(|| {
+            let authority = self.host?.to_str().ok()?;
+            let host = authority.trim_end_matches(|letter: char| letter.is_ascii_digit());
+            Some(host.strip_suffix(':').unwrap_or(authority))
+        })
+    }
+
+    pub fn is_for_own_host(&self, config: &Config) -> bool {
+        let is_public = |host: &str| {
+            config.public_url.as_ref().is_some_and(|url| url.host.eq_ignore_ascii_case(host))
+        };
+        self.host().is_some_and(|host| net::is_loopback(host) || is_public(host))
+    }
+}
+
+/// Whether a Content-Type names `media`, whatever its parameters.
+pub fn is_media(content_type: &HeaderValue, media: &str) -> bool {
+    let essence = content_type.as_bytes().split(|&byte| byte == b';').next().unwrap_or_default();
+    essence.trim_ascii().eq_ignore_ascii_case(media.as_bytes())
+}
+
+/// Whether a Content-Encoding names a real one.
+pub fn is_encoding(content_encoding: &HeaderValue) -> bool {
+    !content_encoding.as_bytes().eq_ignore_ascii_case(b"identity")
+}

@@ -1,0 +1,203 @@
+//! The grammar of RFC 8259. Each function takes where something starts, and gives where it ends.
+
+use wide::u8x16;
+
+use super::{Error, MAX_DEPTH};
+
+const BLOCK: usize = 16;
+/// Long strings are read this many blocks at a time.
+const STRIDE: usize = 4;
+
+/// Where the text stops being JSON. Unlike an [`Error`], it is returned in a register.
+#[derive(Clone, Copy, PartialEq)]
+pub struct Fault(pub usize);
+
+const TOO_DEEP: Fault = Fault(usize::MAX);
+
+pub type End = Result<usize, Fault>;
+
+/// `depth` counts the containers around it.
+pub fn value(bytes: &[u8], at: usize, depth: usize) -> End {
+    match bytes.get(at) {
+        Some(b'"') => any_string(bytes, at),
+        Some(b'{') => entries(bytes, at, depth, b'}', |at| {
+            nested(bytes, colon(bytes, string(bytes, at)?)?, depth + 1)
+        }),
+        Some(b'[') => entries(bytes, at, depth, b']', |at| nested(bytes, at, depth + 1)),
+        Some(b't') => word(bytes, at, b"true"),
+        Some(b'f') => word(bytes, at, b"false"),
+        Some(b'n') => word(bytes, at, b"null"),
+        _ => number(bytes, at),
+    }
+}
+
+/// Spares the commonest value a call.
+#[inline(always)]
+fn nested(bytes: &[u8], at: usize, depth: usize) -> End {
+    plain_string(bytes, at).map_or_else(|| value(bytes, at, depth), Ok)
+}
+
+/// An object or an array, whose opening bracket is at `at`.
+#[inline]
+pub fn entries<E: From<Fault>>(
+    bytes: &[u8],
+    at: usize,
+    depth: usize,
+    close: u8,
+    mut entry: impl FnMut(usize) -> Result<usize, E>,
+) -> Result<usize, E> {
+    if depth >= MAX_DEPTH {
+        return Err(TOO_DEEP.into());
+    }
+    let mut at = space(bytes, at + 1);
+    if bytes.get(at) == Some(&close) {
+        return Ok(at + 1);
+    }
+    loop {
+        at = entry(at)?;
+        if let Some(next) = tight(bytes, at, b',') {
+            at = next;
+            continue;
+        }
+        at = space(bytes, at);
+        match bytes.get(at) {
+            Some(b',') => at = space(bytes, at + 1),
+            Some(&byte) if byte == close => return Ok(at + 1),
+            _ => return Err(Fault(at).into()),
+        }
+    }
+}
+
+/// All that stands between a member's name and its value.
+#[inline(always)]
+pub fn colon(bytes: &[u8], at: usize) -> End {
+    if let Some(next) = tight(bytes, at, b':') {
+        return Ok(next);
+    }
+    let at = space(bytes, at);
+    if bytes.get(at) == Some(&b':') { Ok(space(bytes, at + 1)) } else { Err(Fault(at)) }
+}
+
+/// A `token` with no space on either side.
+#[inline(always)]
+fn tight(bytes: &[u8], at: usize, token: u8) -> Option<usize> {
+    (at + 1 < bytes.len() && bytes[at] == token && bytes[at + 1] > b' ').then_some(at + 1)
+}
+
+#[inline(always)]
+pub fn space(bytes: &[u8], at: usize) -> usize {
+    #[cold]
+    fn past(bytes: &[u8], at: usize) -> usize {
+        at + bytes[at..].iter().take_while(|byte| b" \t\r\n".contains(byte)).count()
+    }
+    if bytes.get(at).is_some_and(|&byte| byte <= b' ') { past(bytes, at) } else { at }
+}
+
+#[inline(always)]
+fn string(bytes: &[u8], at: usize) -> End {
+    plain_string(bytes, at).map_or_else(|| any_string(bytes, at), Ok)
+}
+
+/// A short string of ASCII with no escape, as most are. Says nothing of any other.
+#[inline(always)]
+pub fn plain_string(bytes: &[u8], at: usize) -> Option<usize> {
+    if bytes.get(at) != Some(&b'"') {
+        return None;
+    }
+    let mut at = at + 1;
+    for _ in 0..STRIDE {
+        let block = u8x16::from_array(*bytes.get(at..)?.first_chunk()?);
+        let stops = stops_in(block) | block.to_bitmask();
+        if stops != 0 {
+            let quotes = block.simd_eq(u8x16::splat(b'"')).to_bitmask();
+            let first = stops.trailing_zeros();
+            return (quotes >> first & 1 == 1).then_some(at + first as usize + 1);
+        }
+        at += BLOCK;
+    }
+    None
+}
+
+/// Looks at a stride at a time, and then only at the bytes that are not plain.
+#[inline(never)]
+pub fn any_string(bytes: &[u8], at: usize) -> End {
+    if bytes.get(at) != Some(&b'"') {
+        return Err(Fault(at));
+    }
+    let (mut stride, mut escape_end) = (at + 1, at);
+    while stride < bytes.len() {
+        let mut stops = stride_stops(&bytes[stride..]);
+        while stops != 0 {
+            let at = stride + stops.trailing_zeros() as usize;
+            stops &= stops - 1;
+            escape_end = match &bytes[at..] {
+                _ if at < escape_end => escape_end,
+                [b'\\', b'"' | b'\\' | b'/' | b'b' | b'f' | b'n' | b'r' | b't', ..] => at + 2,
+                [b'\\', b'u', rest @ ..] if is_hex(rest.first_chunk()) => at + 6,
+                [b'"', ..] => return Ok(at + 1),
+                _ => return Err(Fault(at)),
+            };
+        }
+        stride += STRIDE * BLOCK;
+    }
+    Err(Fault(bytes.len()))
+}
+
+pub fn number(bytes: &[u8], mut at: usize) -> End {
+    let is = |at, any: &[u8]| bytes.get(at).is_some_and(|byte| any.contains(byte));
+    at += usize::from(is(at, b"-"));
+    at = if is(at, b"0") { at + 1 } else { digits(bytes, at)? };
+    if is(at, b".") {
+        at = digits(bytes, at + 1)?;
+    }
+    if is(at, b"eE") {
+        at = digits(bytes, at + 1 + usize::from(is(at + 1, b"+-")))?;
+    }
+    Ok(at)
+}
+
+fn digits(bytes: &[u8], at: usize) -> End {
+    let count = bytes.iter().skip(at).take_while(|byte| byte.is_ascii_digit()).count();
+    if count > 0 { Ok(at + count) } else { Err(Fault(at)) }
+}
+
+fn word(bytes: &[u8], at: usize, word: &[u8]) -> End {
+    if bytes[at..].starts_with(word) { Ok(at + word.len()) } else { Err(Fault(at)) }
+}
+
+fn is_hex(digits: Option<&[u8; 4]>) -> bool {
+    digits.is_some_and(|digits| digits.iter().all(u8::is_ascii_hexdigit))
+}
+
+#[inline(always)]
+fn stride_stops(bytes: &[u8]) -> u64 {
+    let of = |stride: &[u8; STRIDE * BLOCK]| {
+        let blocks = stride.as_chunks().0.iter().rev().map(|&block| u8x16::from_array(block));
+        blocks.fold(0, |stops, block| stops << BLOCK | u64::from(stops_in(block)))
+    };
+    bytes.first_chunk().map_or_else(|| of(&padded(bytes)), of)
+}
+
+/// A bit for each quote, backslash and control character.
+#[inline(always)]
+fn stops_in(block: u8x16) -> u32 {
+    // Flipping one bit puts the quote next to the control characters, so one comparison finds both.
+    let flipped = block ^ u8x16::splat(b'"' ^ b' ');
+    let is_low = flipped.min(u8x16::splat(b' ')).simd_eq(flipped);
+    (is_low | block.simd_eq(u8x16::splat(b'\\'))).to_bitmask()
+}
+
+fn padded(bytes: &[u8]) -> [u8; STRIDE * BLOCK] {
+    let mut stride = [b' '; STRIDE * BLOCK];
+    stride[..bytes.len()].copy_from_slice(bytes);
+    stride
+}
+
+impl From<Fault> for Error {
+    fn from(fault: Fault) -> Self {
+        match fault {
+            TOO_DEEP => Self::TooDeep,
+            Fault(at) => Self::Syntax(at),
+        }
+    }
+}
