@@ -6,7 +6,7 @@ use clap::{ArgGroup, Args};
 use serde_json::{Map, Value, json};
 
 use super::{BAD, ConfigFile, DOUBTFUL, GOOD, Outcome};
-use crate::config::{Config, Endpoint, Mode, Purpose, Question, Rehearsal};
+use crate::config::{Config, Endpoint, Mode, Once, Purpose, Question, Rehearsal, read_file};
 use crate::gateway::Reason;
 use crate::mcp::json::Raw;
 use crate::policy::{Denial, Kind, Rule};
@@ -70,7 +70,7 @@ impl Explain {
             scopes,
             path,
         };
-        let Rehearsal { endpoint, upstream, outcome } = config.rehearse(&question)?;
+        let Rehearsal { endpoint, upstream, outcome, limits, once } = config.rehearse(&question)?;
 
         let (decision, style) = match &outcome {
             Ok(_) => ("allowed", GOOD),
@@ -93,6 +93,8 @@ impl Explain {
             let answer = json!({
                 "decision": decision, "reason": reason, "why": why,
                 "path": endpoint.path, "upstream": upstream, "rule": rule, "nearest_rule": nearest,
+                "limits": Value::from_iter(limits.iter().map(|limit| limit.rule.to_string())),
+                "once": once.map(|once| once.rule.to_string()),
             });
             println!("{answer}");
         } else {
@@ -103,8 +105,21 @@ impl Explain {
             println!("  why       {why}");
             rule.inspect(|rule| println!("  rule      {rule}"));
             nearest.as_ref().inspect(|(rule, name)| println!("  nearest   {name:?}, at {rule}"));
+            limits
+                .iter()
+                .for_each(|limit| println!("  limit     {}, at {}", limit.quota, limit.rule));
+            if let Some(Once { rule, key, .. }) = once {
+                let by = key.as_ref().map_or("all its arguments".into(), |key| {
+                    format!("the argument `{}`, which it needs", key.as_str())
+                });
+                println!("  once      by {by}, at {rule}");
+            }
             if let Some(rule) = rule.or(nearest.map(|(rule, _)| rule)) {
-                show_block(&std::fs::read_to_string(&self.config.path)?, rule, &question.name);
+                show_block(
+                    &String::from_utf8(read_file(&self.config.path)?)?,
+                    rule,
+                    &question.name,
+                );
             }
         }
         Ok(if decision == "refused" { ExitCode::FAILURE } else { ExitCode::SUCCESS })
@@ -126,7 +141,7 @@ fn nearest<'a>(endpoint: &'a Endpoint, question: &Question) -> Option<(&'a Rule,
 
 /// Shows only a block with a header of its own: a line with an inline one may also hold a secret.
 fn show_block(file: &str, rule: &Rule, name: &str) {
-    let is_header = |line: &str| line.trim_start_matches('\u{feff}').trim_start().starts_with('[');
+    let is_header = |line: &str| line.trim_start().starts_with('[');
     let mut lines = (1..).zip(file.lines()).skip(rule.line() - 1);
     let Some(header) = lines.next().filter(|(_, line)| is_header(line)) else {
         return;

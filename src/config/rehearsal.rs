@@ -6,7 +6,7 @@ use serde_json::{Map, Value};
 
 use super::loader::Loader;
 use super::values::At;
-use super::{Config, Endpoint, Upstream};
+use super::{Config, Endpoint, Limit, Once, Upstream};
 use crate::mcp::json::{Field, Raw};
 use crate::policy::{Caller, Denial, Kind, Rule, Ruling};
 
@@ -28,6 +28,9 @@ pub struct Rehearsal<'a> {
     /// Absent if the name routes nowhere.
     pub upstream: Option<&'a Upstream>,
     pub outcome: Result<&'a Rule, Denial<'a>>,
+    /// What would then count the call, and guard it.
+    pub limits: Vec<&'a Limit>,
+    pub once: Option<&'a Once>,
 }
 
 /// A decision that this file must give. `check` and every reload run it.
@@ -85,11 +88,17 @@ impl Config {
         };
         let of_method = upstream
             .map_or(Ok(()), |upstream| upstream.policy.screen_method(method, caller.as_ref()));
-        Ok(Rehearsal {
-            endpoint,
-            upstream,
-            outcome: outcome.and_then(|rule| of_method.map(|()| rule)),
-        })
+        let outcome = outcome.and_then(|rule| of_method.map(|()| rule));
+        let reached = upstream.filter(|_| outcome.is_ok());
+        let mut limits: Vec<_> = reached
+            .into_iter()
+            .flat_map(|upstream| upstream.limits_on(method, Some((*kind, name))))
+            .collect();
+        limits.sort_by_key(|limit| (limit.rule.line(), &limit.name));
+        limits.dedup_by_key(|limit| &limit.name);
+        let once =
+            reached.filter(|_| *kind == Kind::Tool).and_then(|upstream| upstream.once_on(name));
+        Ok(Rehearsal { endpoint, upstream, outcome, limits, once })
     }
 
     /// An API key brings the claims and scopes that the file gives it.

@@ -1,5 +1,7 @@
 //! Says what a config serves and allows.
 
+use std::collections::HashSet;
+
 use crate::config::{Config, Mode, Upstream};
 use crate::policy::{Blocks, Kind};
 
@@ -32,6 +34,8 @@ fn upstream_line(upstream: &Upstream) -> String {
         selected(&policy.allow).unwrap_or("nothing".into())
     );
     line.extend(selected(&policy.deny).map(|denied| format!("; denies {denied}")));
+    line.extend(selected(&upstream.limits).map(|limited| format!("; limits {limited}")));
+    line.extend(selected(&upstream.once).map(|guarded| format!("; runs once {guarded}")));
     if !policy.prefix.is_empty() {
         line += &format!("; prefix {:?}", policy.prefix);
     }
@@ -45,7 +49,9 @@ fn selected<T>(blocks: &Blocks<T>) -> Option<String> {
     let lists =
         [Kind::Tool, Kind::Prompt, Kind::Resource, Kind::Method].into_iter().filter_map(|kind| {
             let entries = blocks.iter().flat_map(|(selector, _)| selector.entries());
-            let names = shortened(entries.filter(|(of, _)| *of == kind).map(|(_, name)| name));
+            let mut seen = HashSet::new();
+            let names = entries.filter(|&(of, name)| of == kind && seen.insert(name));
+            let names = shortened(names.map(|(_, name)| name));
             (!names.is_empty()).then(|| format!("{kind}s [{names}]"))
         });
     lists.reduce(|all, next| format!("{all}, {next}"))

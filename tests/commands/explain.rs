@@ -106,3 +106,27 @@ async fn an_observing_upstream_needs_a_path_of_its_own() {
     assert_eq!(check.code, 1);
     assert!(check.stderr.contains("needs a `path` of its own"), "{}", check.stderr);
 }
+
+#[tokio::test]
+async fn explain_and_check_show_the_limits_and_the_guard_that_follow_policy() {
+    let guards = "[[upstream.shop.limit]]\ntools = ['get_*']\nmethods = ['tools/call']\nrate = '10/min'\n\
+                  [[upstream.shop.once]]\ntools = ['get_gift']\nkey = 'order_id'\n\
+                  [store]\npath = 'once.db'";
+    let setup = Setup::new(format!("{SHOP}{guards}"));
+    for (tool, limits, once) in [
+        ("shop_get_gift", json!(["mcpgate.toml:18"]), json!("mcpgate.toml:22")),
+        ("shop_get_order", json!(["mcpgate.toml:18"]), Value::Null),
+        ("shop_get_card", json!([]), Value::Null),
+    ] {
+        let outcome = setup.run(&["explain", "--json", "--tool", tool]).await;
+        let answer: Value = serde_json::from_str(&outcome.stdout).unwrap();
+        assert_eq!((&answer["limits"], &answer["once"]), (&limits, &once), "{tool}");
+    }
+    let words = setup.run(&["explain", "--tool", "shop_get_gift"]).await.stdout;
+    assert!(words.contains("10 per 1m") && words.contains("`order_id`"), "{words}");
+    let summary = setup.run(&["check"]).await.stdout;
+    assert!(
+        summary.contains("limits tools [get_*], methods [tools/call]; runs once tools [get_gift]"),
+        "{summary}"
+    );
+}

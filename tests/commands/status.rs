@@ -106,6 +106,16 @@ async fn what_an_observing_upstream_would_refuse_is_told_apart() {
 }
 
 #[tokio::test]
+async fn limits_and_guards_are_shown_with_the_policy() {
+    let upstream = Mock::good();
+    let keys = "limit = [{ tools = ['busy'], concurrent = 7, per = 'all' }]\nonce = [{ tools = ['pay'], key = 'order_id' }]";
+    let gateway =
+        Gateway::start(format!("store.path = 'once.db'\n{}", shop(&upstream, keys))).await;
+    page_with(&gateway, "7 at a time · for all").await;
+    page_with(&gateway, "key: order_id · for each caller").await;
+}
+
+#[tokio::test]
 async fn callers_and_conditions_are_shown_and_secrets_are_not() {
     let upstream = Mock::good();
     let token = "SECRET-token";

@@ -3,9 +3,9 @@
 use std::sync::atomic::Ordering::Relaxed;
 
 use super::html::{Html, count, first, html, public_uri, rule};
-use crate::config::{Endpoint, Mode, Target};
+use crate::config::{Endpoint, Mode, Per, Target, Upstream};
 use crate::gateway::Snapshot;
-use crate::policy::{Allow, Audience, Kind, Policy, Rule, Selector};
+use crate::policy::{Allow, Audience, Kind, Rule, Selector};
 use crate::upstream::{Replica, Replicas};
 
 const MAX_UPSTREAMS: usize = 100;
@@ -41,7 +41,7 @@ fn card(endpoint: &Endpoint, replicas: &Replicas) -> Html {
         path = endpoint.shown_path(),
         prefix = prefix,
         replicas = replica_rows(replicas),
-        policy = blocks(&upstream.policy),
+        policy = blocks(upstream),
     )
 }
 
@@ -76,7 +76,8 @@ fn replica_row(replica: &Replica) -> Html {
     )
 }
 
-fn blocks(policy: &Policy) -> Html {
+fn blocks(upstream: &Upstream) -> Html {
+    let policy = &upstream.policy;
     let allows = match policy.allow.iter().len() {
         0 => html!("<p class='quiet'>There is no <code>allow</code> block.</p>"),
         _ => first(MAX_ITEMS, policy.allow.iter(), |(selector, allow)| {
@@ -86,7 +87,20 @@ fn blocks(policy: &Policy) -> Html {
     let denies = first(MAX_ITEMS, policy.deny.iter(), |(selector, deny)| {
         block(("bad", "deny"), selector, &audience(&deny.audience), &deny.rule)
     });
-    Html::from_iter([allows, denies])
+    let whose = |per| if per == Per::All { "for all" } else { "for each caller" }.to_owned();
+    let limits = first(MAX_ITEMS, upstream.limits.iter(), |(selector, limit)| {
+        block(
+            ("warn", "limit"),
+            selector,
+            &[limit.quota.to_string(), whose(limit.per)],
+            &limit.rule,
+        )
+    });
+    let onces = first(MAX_ITEMS, upstream.once.iter(), |(selector, once)| {
+        let key = listed("key", once.key.as_ref()).unwrap_or("by all arguments".into());
+        block(("warn", "once"), selector, &[key, whose(once.per)], &once.rule)
+    });
+    Html::from_iter([allows, denies, limits, onces])
 }
 
 fn block(
