@@ -51,13 +51,15 @@ async fn a_result_is_recorded_even_if_redis_forgot_the_claim() {
 #[tokio::test]
 async fn a_full_redis_refuses_new_calls_and_still_replays() {
     let (redis, upstream) = (Redis::start().await, Mock::good());
-    let gateway = gateway(redis.addr(), &upstream).await;
+    let mut gateway = gateway(redis.addr(), &upstream).await;
     gateway.send(order("a")).await.result();
     redis.ask::<()>(&["CONFIG", "SET", "maxmemory", "1"]).await;
     assert_eq!(gateway.send(order("b")).await.verdict(), "503 unavailable");
     assert!(is_replay(&gateway.send(order("a")).await));
     redis.ask::<()>(&["CONFIG", "SET", "maxmemory", "0"]).await;
     assert!(!is_replay(&gateway.send(order("b")).await));
+    gateway.stop().await;
+    assert!(redis.keys("*:void:*").await.is_empty(), "a refused claim needs no taking back");
 }
 
 #[tokio::test]

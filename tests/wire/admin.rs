@@ -68,3 +68,17 @@ async fn open_streams_are_counted_while_they_last() {
     drop(stream);
     eventually("the stream to be closed", async || open().await == 0.0).await;
 }
+
+#[tokio::test]
+async fn idle_connections_give_way_to_a_health_check() {
+    let (_upstream, gateway) = guarded_with(ADMIN, "").await;
+    let (admin, mut idle) = (Client::new(&gateway.admin_url().await), Vec::new());
+    for _ in 0..64 {
+        idle.push(admin.raw().await);
+    }
+    assert_eq!(gateway.admin("/healthz").await.status, 200);
+    for (index, is_served) in [(0, false), (63, true)] {
+        idle[index].write(Request::http("GET").path("/healthz").head()).await;
+        assert_eq!(idle[index].read_to_close().await.contains("200 OK"), is_served, "{index}");
+    }
+}

@@ -209,3 +209,26 @@ async fn a_member_whose_discovery_cannot_be_merged_is_left_out() {
     let result = gateway.send(discover()).await.result();
     assert_eq!(result["supportedVersions"], json!([MODERN]));
 }
+
+#[tokio::test]
+async fn a_member_that_agrees_to_nothing_does_not_hold_a_subscription_open() {
+    let (a, b) = (Mock::new(stall), Mock::new(stall));
+    let gateway = sharing(&a, &b, "timeouts = { list = '1m' }").await;
+    let accept = async |member: &Mock, agreed: Value| {
+        let (seen, feed) = member.feed().await;
+        feed.send(subscribed(
+            &seen,
+            "subscriptions/acknowledged",
+            json!({"notifications": agreed}),
+        ));
+        (seen, feed)
+    };
+    let (stream, (_, useful), (idle, _feed)) = tokio::join!(
+        gateway.open(listen(&[])),
+        accept(&a, json!({"toolsListChanged": true})),
+        accept(&b, json!({}))
+    );
+    idle.hung_up().await;
+    useful.cut();
+    assert_eq!(stream.finish().await.verdict(), "200 upstream_failed");
+}
