@@ -174,10 +174,7 @@ impl Body for Paced {
             true => self.rest.split_to(PART.min(length - 1)),
             false => std::mem::take(&mut self.rest),
         };
-        // After the last part, hyper drops this at once.
-        if !self.is_end_stream() {
-            self.turn.set(State::Writing(Instant::now()));
-        }
+        self.turn.set(State::Writing(Instant::now()));
         Poll::Ready(Some(Ok(Frame::data(part))))
     }
 

@@ -170,6 +170,15 @@ async fn a_reply_that_an_http2_client_makes_no_room_for_is_let_go_and_its_other_
 }
 
 #[tokio::test]
+async fn even_a_small_reply_that_an_http2_client_makes_no_room_for_is_let_go() {
+    let (_upstream, gateway) = limited("write_stall = '1s'\nread_timeout = '1s'").await;
+    let client = gateway.http2_with_window(0);
+    let unread = client.open(Request::call("hidden")).await;
+    assert_eq!(unread.status, 403);
+    gauge_reaches(&gateway, "mcpgate_open_connections", |open| open == 0.0).await;
+}
+
+#[tokio::test]
 async fn a_gateway_with_few_descriptors_says_so_and_recovers() {
     for (limits, warning) in
         [("", "limits.connections"), ("limits.connections = 1000", "descriptor")]
