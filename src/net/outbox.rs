@@ -16,11 +16,13 @@ use tokio::sync::Notify;
 
 /// More than this is written directly, since copying it would cost more than waiting saves.
 const MAX_DEFERRED: usize = 4096;
+const MAX_SPARE: usize = 128;
 
 /// The sockets that have bytes waiting, each with its owner's waker. A socket is listed once.
 #[derive(Default)]
 pub struct Outbox {
     waiting: RefCell<Vec<(Rc<Line>, Waker)>>,
+    /// Emptied buffers. The last used is still in the processor's cache.
     spare: RefCell<Vec<Vec<u8>>>,
     filled: Notify,
 }
@@ -57,7 +59,9 @@ impl Outbox {
                     owner.wake();
                 }
                 deferred.clear();
-                self.spare.borrow_mut().push(deferred);
+                let mut spare = self.spare.borrow_mut();
+                spare.truncate(MAX_SPARE - 1);
+                spare.push(deferred);
             }
         }
     }
