@@ -81,7 +81,7 @@ fn request(call: &Call, leg: &mut Leg, head: &mut Parts) -> Request<Payload> {
     *request.method_mut() = head.method.clone();
     *request.headers_mut() = take(&mut head.headers);
     headers::for_upstream(call, leg, request.headers_mut());
-    // It too is a slice of the client connection's buffer, which hyper can now use again.
+    // Like the headers, it holds on to the whole buffer that the request was read into.
     take(&mut head.uri);
     request
 }

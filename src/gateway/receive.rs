@@ -35,7 +35,8 @@ pub async fn receive(
     let limits = &exchange.config.limits;
     let limit =
         limits.request_body.0.min(first_refusal.as_ref().map_or(usize::MAX, |_| READ_WHEN_REFUSED));
-    let is_one_part = head.parts.version != Version::HTTP_2 && body.size_hint().exact() > Some(0);
+    let is_sized_http1 =
+        head.parts.version != Version::HTTP_2 && body.size_hint().exact() > Some(0);
     let outcome = {
         let mut collector = Collector::new(limit);
         let mut read = pin!(collector.read(&mut body, &exchange.worker.shared.budget));
@@ -43,7 +44,7 @@ pub async fn receive(
         match read.as_mut().now_or_never() {
             Some(outcome) => {
                 // Taking a body asks its connection for more. With all of it here, that poll would find nothing.
-                if is_one_part && outcome.is_ok() {
+                if is_sized_http1 && outcome.is_ok() {
                     peer.traffic.take();
                 }
                 Ok(outcome)

@@ -46,10 +46,11 @@ impl Workers {
 
 async fn serve(worker: &Rc<Worker>, mut inbox: UnboundedReceiver<Accepted>) {
     spawn_local(worker.outbox.clone().run());
-    let gate = worker.clone();
-    spawn_local(async move { gate.turnstile.run().await });
+
     let chores = worker.clone();
     spawn_local(async move { join(chores.pool.sweep(), chores.audit.forward()).await });
+    let owner = worker.clone();
+    spawn_local(async move { owner.turnstile.run().await });
     while let Some(accepted) = inbox.recv().await {
         spawn_local(connection::serve(worker.clone(), accepted, worker.draining.subscribe()));
     }

@@ -1,5 +1,6 @@
-//! One request's identity, and what is learned of it on the way. Dropping it reports the request,
-//! so every way that a request can end gives exactly one audit line.
+//! One request's identity, and what is learned of it on the way.
+
+mod report;
 
 use std::cell::{RefCell, RefMut};
 use std::net::{IpAddr, SocketAddr};
@@ -20,10 +21,7 @@ use crate::mcp::method::Method;
 use crate::mcp::tag::Tag;
 use crate::policy::{Caller, Rule};
 use crate::store::Slots;
-use crate::telemetry::audit::Line;
-use crate::telemetry::history::Refused;
-use crate::telemetry::metrics::Labels;
-use crate::telemetry::trace::{self, Parent, Span};
+use crate::telemetry::trace::{Parent, Span};
 use crate::ticket::{Binding, Ticket};
 use crate::upstream::Replica;
 
@@ -129,92 +127,6 @@ impl Exchange {
     pub fn traceparent(&self) -> Option<HeaderValue> {
         self.facts().span.as_ref().map(|span| span.traceparent())
     }
-
-    fn audit(&self, facts: &Facts, duration: Duration) {
-        let cut_off = self.worker.is_cutting_off.get();
-        let ended_by =
-            facts.ended_by.unwrap_or(if cut_off { Ender::Gateway } else { Ender::Client });
-        let line = Line {
-            time: SystemTime::now() - duration,
-            request_id: self.id.as_str(),
-            caller: facts.caller.as_ref().map(|caller| caller.name.as_str()),
-            client_ip: self.client_ip,
-            protocol: facts.protocol.as_deref(),
-            method: facts.method_name(),
-            name: facts.name.as_deref(),
-            arguments: facts.arguments.as_deref(),
-            upstream: facts.upstream.as_deref(),
-            replica: facts.replica.as_ref().map(|replica| replica.name.as_str()),
-            decision: facts.decision.as_str(),
-            reason: facts.reason.map(Reason::as_str),
-            rule: facts.rule.as_ref().map(|rule| &*rule.0),
-            config: &self.config.hash,
-            status: facts.status.map(u16::from),
-            ended_by: ended_by.as_str(),
-            duration_ms: duration.as_micros() as f64 / 1000.0,
-        };
-        self.worker.audit.add(&line, self.config.audit.when_full);
-    }
-
-    /// 405 is how every legacy client learns that there is no stream, and is no news.
-    fn refused(&self, facts: &Facts) -> Option<Refused> {
-        let reason = facts.reason.filter(|&reason| {
-            facts.decision != Decision::Allowed && reason != Reason::MethodNotAllowed
-        })?;
-        Some(Refused {
-            time: SystemTime::now(),
-            caller: facts.caller.as_ref().map(|caller| caller.name.clone()),
-            client_ip: self.client_ip,
-            method: facts.method_name().map(String::from),
-            name: facts.name.as_deref().map(String::from),
-            upstream: facts.upstream.clone(),
-            decision: facts.decision.as_str(),
-            reason: reason.as_str(),
-            rule: facts.rule.clone(),
-        })
-    }
-
-    fn end_span(&self, span: Span, facts: &Facts) {
-        span.end(&trace::Facts {
-            method: facts.method_name(),
-            name: facts.name.as_deref(),
-            protocol: facts.protocol.as_deref(),
-            id: facts.id.as_deref(),
-            upstream: facts.upstream.as_deref(),
-            replica: facts.replica.as_ref().map(|replica| replica.name.as_str()),
-            reason: facts
-                .reason
-                .filter(|_| facts.decision != Decision::Observed)
-                .map(Reason::as_str),
-            client: Some(self.client_ip),
-            status: facts.status.map(u16::from),
-            error_code: facts.error_code.map(i64::from),
-        });
-    }
-}
-
-impl Drop for Exchange {
-    fn drop(&mut self) {
-        self.trace(|| None);
-        let (mut facts, duration) = (self.facts(), self.began.elapsed());
-        if self.config.audit.enabled {
-            self.audit(&facts, duration);
-        }
-        if let Some(span) = facts.span.take() {
-            self.end_span(*span, &facts);
-        }
-        if let Some(calls) = &self.worker.calls {
-            self.refused(&facts).into_iter().for_each(|refused| calls.remember(refused));
-            let labels = Labels {
-                upstream: facts.upstream.take(),
-                method: facts.method.map_or("", |method| method.name),
-                tool: facts.tool.take(),
-                decision: facts.decision.as_str(),
-                reason: facts.reason.map_or("", Reason::as_str),
-            };
-            calls.add(labels, duration);
-        }
-    }
 }
 
 impl Context {
@@ -249,27 +161,6 @@ impl Facts {
 
     fn method_name(&self) -> Option<&str> {
         self.extension.as_deref().or(self.method.map(|method| method.name))
-    }
-}
-
-impl Decision {
-    fn as_str(self) -> &'static str {
-        match self {
-            Self::Allowed => "allowed",
-            Self::Refused => "refused",
-            Self::Observed => "observed",
-            Self::Replayed => "replayed",
-        }
-    }
-}
-
-impl Ender {
-    fn as_str(self) -> &'static str {
-        match self {
-            Self::Client => "client",
-            Self::Upstream => "upstream",
-            Self::Gateway => "gateway",
-        }
     }
 }
 
