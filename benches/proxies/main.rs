@@ -1,6 +1,6 @@
 //! `cargo bench --bench proxies`: what a call costs in mcpgate, nginx and HAProxy.
 //!
-//! Each proxy runs in turn, with one worker, alone on one core. The load and the upstream share one
+//! The proxies take turns on one core, each with one worker. The load and the upstream share one
 //! thread on another. Every sample starts a fresh process, and every reply is compared byte for byte.
 
 mod credentials;
