@@ -1,7 +1,7 @@
 //! Lets a few new requests in at a time, so that a busy worker finishes calls before it starts more.
 //!
 //! A crowd then waits in its sockets, where it takes no memory and no upstream connection, and the
-//! calls under way stay in the processor's caches. A worker that keeps up holds nobody back.
+//! calls under way stay in the processor's caches. Nobody waits for a timer, or for a call to end.
 
 use std::cell::{Cell, RefCell};
 use std::collections::VecDeque;

@@ -1,9 +1,11 @@
 //! One client connection: TLS, then HTTP/1.1 or HTTP/2, until either side or a deadline ends it.
 
 use std::convert::Infallible;
+use std::future::poll_fn;
 use std::pin::pin;
 use std::rc::Rc;
 use std::sync::Arc;
+use std::task::{Poll, ready};
 use std::time::Duration;
 
 use futures_util::FutureExt;
@@ -23,8 +25,6 @@ use crate::config::Limits;
 use crate::gateway::{self, Peer, Worker};
 use crate::net::{Io, Signal};
 use crate::policy::Caller;
-use std::future::poll_fn;
-use std::task::{Poll, ready};
 
 const TLS_HANDSHAKE: Duration = Duration::from_secs(10);
 /// How long a connection beyond the limit has to ask, and to hear the refusal.
