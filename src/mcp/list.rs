@@ -44,9 +44,9 @@ impl List {
         }
     }
 
-    pub fn items(self, result: Raw<'_>) -> Result<Raw<'_>, Error> {
-        let items = result.get(self.key())?.filter(|items| items.is_array());
-        items.ok_or(Error::Expected(self.key(), "an array"))
+    /// `member` is what a result has under [`Self::key`].
+    pub fn items(self, member: Option<Raw<'_>>) -> Result<Raw<'_>, Error> {
+        member.filter(|items| items.is_array()).ok_or(Error::Expected(self.key(), "an array"))
     }
 
     /// Gives each item of the array `items` the fate that `judge` picks from its name and its whole.

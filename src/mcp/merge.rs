@@ -21,7 +21,7 @@ pub fn pages(
     let mut is_private = false;
     for page in pages {
         let [ttl, scope] = page.pick(["ttlMs", "cacheScope"])?;
-        items.push(inner(list.items(*page)?));
+        items.push(inner(list.items(page.get(list.key())?)?));
         ttls.push(ttl.get()?.and_then(|ttl| ttl.text().parse::<u64>().ok()));
         is_private |= scope.get()?.and_then(Raw::as_str).as_deref() != Some("public");
     }

@@ -177,8 +177,7 @@ impl Editor {
         let method = call.method().filter(|_| is_this_requests);
         match method.map(|method| method.about) {
             Some(About::List(list)) => {
-                let items = outcome.items(list).get()?.filter(|items| items.is_array());
-                self.filter(list, items.ok_or(Error::Expected(list.key(), "an array"))?, edits)?
+                self.filter(list, list.items(outcome.items(list).get()?)?, edits)?
             }
             // A client can give a list and a ping one id, and the list may then come in the ping's place.
             _ if method.is_none()
