@@ -96,8 +96,9 @@ impl Config {
             .collect();
         limits.sort_by_key(|limit| (limit.rule.line(), &limit.name));
         limits.dedup_by_key(|limit| &limit.name);
-        let once =
-            reached.filter(|_| *kind == Kind::Tool).and_then(|upstream| upstream.once_on(name));
+        let once = reached
+            .filter(|_| *kind == Kind::Tool)
+            .and_then(|upstream| Some(upstream.once_on(name)?.1));
         Ok(Rehearsal { endpoint, upstream, outcome, limits, once })
     }
 

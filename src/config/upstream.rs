@@ -13,7 +13,6 @@ use super::loader::{Loader, Purpose};
 use super::rules;
 use super::store::{self, Limit, Once};
 use super::values::{At, Secret, check_name, is_reserved_header};
-
 use crate::policy::{self, Arguments, Blocks, Caller, Kind, Pins, Policy, Rule, Ruling, Subject};
 
 pub struct Endpoint {
@@ -131,7 +130,7 @@ impl Endpoint {
 
 impl Upstream {
     /// What a client calls `name`, as this upstream's blocks know it.
-    pub fn subject<'a>(&self, kind: Kind, name: &'a str) -> Option<Subject<'a>> {
+    fn subject<'a>(&self, kind: Kind, name: &'a str) -> Option<Subject<'a>> {
         let own = name.strip_prefix(&self.policy.prefix);
         Subject::new(kind, own.filter(|_| kind.takes_prefix()).unwrap_or(name))
     }
@@ -147,9 +146,13 @@ impl Upstream {
         subjects.flat_map(|subject| self.limits.touching(&subject))
     }
 
-    /// The block that guards what a client calls `tool`.
-    pub fn once_on(&self, tool: &str) -> Option<&Once> {
-        self.once.touching(&self.subject(Kind::Tool, tool)?).next()
+    /// The block that guards what a client calls `tool`, after the tool's name on this upstream.
+    pub fn once_on<'n>(&self, tool: &'n str) -> Option<(&'n str, &Once)> {
+        if self.once.is_empty() {
+            return None;
+        }
+        let subject = self.subject(Kind::Tool, tool)?;
+        Some((subject.name, self.once.touching(&subject).next()?))
     }
 
     fn build(

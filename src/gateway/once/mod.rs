@@ -19,7 +19,7 @@ use crate::buffer::Collector;
 use crate::config::{Once, Per};
 use crate::mcp::Era;
 use crate::mcp::method::About;
-use crate::policy::{ArgumentKey, Breach, Kind, Rule};
+use crate::policy::{ArgumentKey, Breach, Rule};
 use crate::store::{self, Digest, Duplicate, Turn};
 
 const NOT_KEPT: &str = "this call already ran, and its result was not kept; do not repeat it";
@@ -38,15 +38,11 @@ pub fn select(permit: &Permit, request: &Verified<'_>) -> Result<Option<Box<Guar
         return Ok(None);
     };
     let upstream = &call.context.site.endpoint.upstreams[leg.member];
-    if upstream.once.is_empty() {
+    let Some((tool, once)) = upstream.once_on(name) else {
         return Ok(None);
-    }
-    let guard = upstream.subject(Kind::Tool, name).and_then(|tool| {
-        let once = upstream.once_on(name)?;
-        let guarded = Guarded::new(call, &upstream.name, tool.name, once, request);
-        Some(guarded.map(Box::new).map_err(|refusal| overrule(call, &once.rule, refusal)))
-    });
-    guard.transpose()
+    };
+    let guarded = Guarded::new(call, &upstream.name, tool, once, request);
+    Ok(Some(Box::new(guarded.map_err(|refusal| overrule(call, &once.rule, refusal))?)))
 }
 
 impl Guarded {
