@@ -26,6 +26,7 @@ use crate::mcp::tag::Tag;
 use crate::ticket::{Home, Resume, Session};
 use plan::Planner;
 
+/// Leave to send a request on. Nothing outside this module can make its legs.
 pub struct Permit {
     pub call: Rc<Call>,
     /// None, for what is accepted and goes no further.
@@ -158,7 +159,7 @@ impl Call {
 
 impl Leg {
     pub fn has_session(&self) -> bool {
-        self.headers.iter().any(|(name, _)| name == mirror::SESSION)
+        has_session(&self.headers)
     }
 }
 
@@ -169,4 +170,8 @@ impl Kind {
             _ => None,
         }
     }
+}
+
+fn has_session(headers: &[(HeaderName, HeaderValue)]) -> bool {
+    headers.iter().any(|(name, _)| name == mirror::SESSION)
 }

@@ -2,8 +2,8 @@
 
 use http::{HeaderName, HeaderValue};
 
-use super::judge::{Judge, Route};
-use super::{Call, Leg, Legs, Tie, parameters};
+use super::judge::Judge;
+use super::{Call, Leg, Legs, Tie, has_session, parameters};
 use crate::gateway::admit::method_not_allowed;
 use crate::gateway::exchange::logged;
 use crate::gateway::refusal::{Reason, Refusal};
@@ -142,7 +142,7 @@ impl<'a> Planner<'a> {
     /// The upstreams that hold a session for this client.
     pub fn with_sessions(&self, if_none: impl FnOnce() -> Refusal) -> Result<Plan, Refusal> {
         let mut drafts = self.drafts();
-        drafts.retain(|draft| draft.tie != Tie::None);
+        drafts.retain(|draft| has_session(&draft.headers));
         if drafts.is_empty() { Err(if_none()) } else { Ok(self.gather(drafts)) }
     }
 
@@ -196,8 +196,8 @@ impl<'a> Planner<'a> {
         {
             parameters::check(pin, arguments, self.request.headers, self.request.era)?;
         }
-        let mut draft = self.renamed(name, &route)?;
-        if route.name != name.value {
+        let mut draft = self.draft(route.member)?;
+        if draft.rename(name, route.name) {
             self.mirror_name(&mut draft, route.name);
         }
         Ok(draft)
@@ -207,14 +207,6 @@ impl<'a> Planner<'a> {
     pub fn mirror_name(&self, draft: &mut Draft, name: &str) {
         let is_sent = self.request.headers.contains_key(mirror::NAME);
         draft.set(mirror::NAME, is_sent.then(|| mirror::encode(name)));
-    }
-
-    fn renamed(&self, name: &Text<'_>, route: &Route<'_>) -> Result<Draft, Refusal> {
-        let mut draft = self.draft(route.member)?;
-        if route.name != name.value {
-            draft.edits.replace(name.raw, quote(route.name));
-        }
-        Ok(draft)
     }
 
     fn completion(&self) -> Result<Draft, Refusal> {
@@ -232,7 +224,10 @@ impl<'a> Planner<'a> {
             }
         };
         self.call.context.exchange.facts().name = Some(logged(&subject.value));
-        self.renamed(&subject, &self.judge().preview(kind, &subject.value)?)
+        let route = self.judge().preview(kind, &subject.value)?;
+        let mut draft = self.draft(route.member)?;
+        draft.rename(&subject, route.name);
+        Ok(draft)
     }
 
     /// Outside a session no id can be told from another client's, and hanging up is how to cancel.
@@ -267,6 +262,15 @@ impl<'a> Planner<'a> {
 impl Draft {
     pub fn set(&mut self, name: HeaderName, value: Option<HeaderValue>) {
         self.headers.extend(value.map(|value| (name, value)));
+    }
+
+    /// Returns whether the upstream's `own` name differs from the one that was `sent`.
+    fn rename(&mut self, sent: &Text<'_>, own: &str) -> bool {
+        let differs = sent.value != own;
+        if differs {
+            self.edits.replace(sent.raw, quote(own));
+        }
+        differs
     }
 }
 

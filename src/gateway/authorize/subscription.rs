@@ -26,7 +26,7 @@ impl Planner<'_> {
             uris_of[route.member].push(uri.raw.text());
         }
 
-        // An upstream's first tasks ride on its own draft. Those on other replicas need legs of their own.
+        // An upstream's first tasks ride on its usual leg. Those on other replicas need legs of their own.
         let (members, mut tasks_of) = (drafts.len(), vec![Vec::new(); drafts.len()]);
         for ticket in strings(tasks, "params.notifications.taskIds")? {
             let held = self.open_task(ticket.raw)?;
