@@ -52,26 +52,20 @@ struct Tally {
 
 /// A sample for each of `cases`.
 pub async fn round(bench: &Bench, measure: Measure, cases: &[&Case]) -> Result<Vec<Sample>> {
-    let mut samples = Vec::new();
-    for case in cases {
-        let subject = async || Subject::start(bench, case).await;
-        samples.push(match measure {
-            Measure::Cpu => return in_turns(bench, cases).await,
-            Measure::PacedCpu { per_second } => {
-                let subject = subject().await?;
-                subject.watch(bench.time, paced(&subject, per_second, bench.time)).await?
-            }
-            Measure::Latency { per_second } => {
-                let subject = subject().await?;
-                subject.watch(bench.time, added_latency(&subject, per_second, bench.time)).await?
-            }
-            Measure::Memory => {
-                let subject = subject().await?;
-                subject.watch(bench.time, memory(&subject)).await?
-            }
-        });
+    match measure {
+        Measure::Cpu => in_turns(bench, cases).await,
+        Measure::PacedCpu { per_second } => {
+            one_by_one(bench, cases, async |subject| paced(subject, per_second, bench.time).await)
+                .await
+        }
+        Measure::Latency { per_second } => {
+            one_by_one(bench, cases, async |subject| {
+                added_latency(subject, per_second, bench.time).await
+            })
+            .await
+        }
+        Measure::Memory => one_by_one(bench, cases, memory).await,
     }
-    Ok(samples)
 }
 
 impl<'a> Subject<'a> {
@@ -140,6 +134,19 @@ async fn confirm_checks(case: &Case, address: SocketAddr) -> Result {
         }
         _ => Ok(()),
     }
+}
+
+async fn one_by_one(
+    bench: &Bench,
+    cases: &[&Case],
+    sample: impl AsyncFn(&Subject<'_>) -> Result<Sample>,
+) -> Result<Vec<Sample>> {
+    let mut samples = Vec::new();
+    for case in cases {
+        let subject = Subject::start(bench, case).await?;
+        samples.push(subject.watch(bench.time, sample(&subject)).await?);
+    }
+    Ok(samples)
 }
 
 /// A shared machine's speed changes from one second to the next, so the proxies take short turns.

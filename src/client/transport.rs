@@ -9,11 +9,9 @@ use http::{HeaderMap, HeaderValue, Method, Request};
 use http_body_util::Full;
 use hyper::client::conn::http1;
 use hyper_util::rt::TokioIo;
-
 use serde_json::Value;
 use tokio::net::TcpStream;
 use tokio::time::{Instant, timeout_at};
-
 use url::Position;
 
 use super::{Error, Reply, Server};

@@ -5,7 +5,6 @@ use std::rc::Rc;
 use std::sync::Arc;
 
 use bytesize::ByteSize;
-
 use http::{HeaderValue, Method, StatusCode, header};
 
 use super::exchange::{Context, Decision, Exchange};

@@ -6,7 +6,6 @@ use std::time::Duration;
 use bytesize::ByteSize;
 use futures_util::FutureExt;
 use http::Version;
-
 use http_body::Body;
 use http_body_util::BodyExt;
 use hyper::body::Incoming;

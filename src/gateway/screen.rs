@@ -12,7 +12,6 @@ use super::refusal::{Reason, Refusal};
 use super::verify::check_era;
 use crate::mcp::Era;
 use crate::mcp::method::About;
-
 use crate::policy::Kind;
 
 pub fn screen(context: &Context, head: &Head<'_>, body: &Incoming) -> Result<(), Refusal> {

@@ -80,14 +80,17 @@ impl<T> Blocks<T> {
         subject: &Subject<'_>,
     ) -> impl Iterator<Item = &'s T> + use<'s, T> {
         let (index, mut found) = (self.index(subject.kind), Found::new());
-
         let mut look_up =
             |reading: &str| found.extend(index.matching(reading).map(|entry| entry.block));
         look_up(subject.name);
         for form in subject.forms.iter().flat_map(uri::Forms::iter) {
-            [&form.whole, &form.bare, uri::bare(&form.whole)].into_iter().for_each(&mut look_up);
+            look_up(&form.whole);
+            look_up(&form.bare);
+            look_up(uri::bare(&form.whole));
         }
-        subject.forms.as_ref().and_then(uri::Forms::as_path).inspect(|path| look_up(path));
+        if let Some(path) = subject.forms.as_ref().and_then(uri::Forms::as_path) {
+            look_up(&path);
+        }
         self.in_file_order(found)
     }
 

@@ -14,7 +14,6 @@ use http::{Request, Response};
 use hyper::body::Incoming;
 use hyper::client::conn::http1;
 use hyper_util::rt::TokioIo;
-
 use tokio::net::TcpStream;
 use tokio::task::coop::unconstrained;
 
