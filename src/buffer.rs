@@ -109,12 +109,6 @@ impl Collector {
             && let Some(frame) = body.frame().await
         {
             if let Ok(chunk) = frame.map_err(Error::Broken)?.into_data() {
-                if self.length == 0
-                    && chunk.len() <= UNCOUNTED
-                    && self.declared == Some(chunk.len())
-                {
-                    return Ok(Held { bytes: chunk, lease: None });
-                }
                 self.push(chunk, budget)?;
             }
         }

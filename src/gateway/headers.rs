@@ -43,13 +43,8 @@ pub fn for_upstream(call: &Call, leg: &Leg, headers: &mut HeaderMap) {
         }
         _ => true,
     };
-    let (mut stopped, mut says_json) = (SmallVec::<[_; 4]>::new(), false);
-    for (name, value) in &*headers {
-        says_json |= name == header::CONTENT_TYPE && value == "application/json";
-        if !stays(name.as_str()) {
-            stopped.push(name.clone());
-        }
-    }
+    let stopped: SmallVec<[_; 4]> =
+        headers.keys().filter(|name| !stays(name.as_str())).cloned().collect();
     for name in &stopped {
         headers.remove(name);
     }
@@ -57,7 +52,7 @@ pub fn for_upstream(call: &Call, leg: &Leg, headers: &mut HeaderMap) {
     let mut set = |name: HeaderName, value: HeaderValue| drop(headers.insert(name, value));
     set(header::ACCEPT_ENCODING, const { HeaderValue::from_static("identity") });
     set(REQUEST_ID, request_id(&context.exchange));
-    if call.has_body() && !says_json {
+    if call.has_body() {
         set(header::CONTENT_TYPE, JSON);
     }
     if let Some(parent) = context.exchange.traceparent() {

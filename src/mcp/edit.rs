@@ -55,16 +55,14 @@ impl Edits {
     }
 
     pub fn append(&mut self, other: Self) {
-        other.0.into_iter().for_each(|edit| self.0.push(edit));
+        self.0.extend(other.0);
     }
 
     pub fn apply(mut self, source: &Bytes) -> Pieces {
         if self.0.is_empty() {
             return source.clone().into();
         }
-        if !self.0.is_sorted_by_key(|(range, _)| range.start) {
-            self.0.sort_by_key(|(range, _)| range.start);
-        }
+        self.0.sort_by_key(|(range, _)| range.start);
         if source.len() < SMALL || self.0.len() > FEW {
             let mut length = 0;
             self.walk(source.len(), |kept, new| length += kept.len() + new.len());

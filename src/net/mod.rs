@@ -93,8 +93,7 @@ pub fn explain(error: &(dyn Error + 'static)) -> String {
 
 /// Whether `host`, as a URL writes it, can only mean this machine.
 pub fn is_loopback(host: &str) -> bool {
-    host == "127.0.0.1"
-        || host.eq_ignore_ascii_case("localhost")
+    host.eq_ignore_ascii_case("localhost")
         || host.trim_matches(['[', ']']).parse().is_ok_and(|ip: std::net::IpAddr| ip.is_loopback())
 }
 

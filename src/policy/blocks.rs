@@ -69,9 +69,7 @@ impl<T> Blocks<T> {
 
     /// The blocks that select `subject` however it is read, in file order. For what grants.
     pub fn covering(&self, subject: &Subject<'_>) -> impl Iterator<Item = &T> {
-        let mut found = Found::new();
-        self.entries_covering(subject).for_each(|entry| found.push(entry.block));
-        self.in_file_order(found)
+        self.in_file_order(self.entries_covering(subject).map(|entry| entry.block).collect())
     }
 
     /// The blocks that select `subject` on any reading, in file order. For what restricts.
@@ -95,10 +93,8 @@ impl<T> Blocks<T> {
     }
 
     fn in_file_order(&self, mut found: Found) -> impl Iterator<Item = &T> {
-        if found.len() > 1 {
-            found.sort_unstable();
-            found.dedup();
-        }
+        found.sort_unstable();
+        found.dedup();
         found.into_iter().map(|block| &self.blocks[block].1)
     }
 
