@@ -1,12 +1,13 @@
 # From the top of the repository: docker build -f docker/Dockerfile -t mcpgate .
 
 FROM rust:1.95-slim-bookworm AS build
+RUN rustup component add llvm-tools
 WORKDIR /src
 COPY . .
 RUN --mount=type=cache,target=/usr/local/cargo/registry \
     --mount=type=cache,target=/src/target \
-    cargo build --release --locked --bin mcpgate \
-    && install -D --strip target/release/mcpgate /out/mcpgate \
+    binary=$(deploy/build) \
+    && install -D --strip "$binary" /out/mcpgate \
     && mkdir /out/state
 
 # The C library and the public certificate authorities, but no shell or package manager.

@@ -3,7 +3,6 @@
 //! The proxies take turns on one core, each with one worker. The load and the upstream share one
 //! thread on another. Every sample starts a fresh process, and every reply is compared byte for byte.
 
-mod credentials;
 mod http2;
 mod measure;
 mod proxy;
@@ -18,9 +17,9 @@ use std::time::Duration;
 use clap::Parser;
 use rustix::thread::{CpuSet, sched_getaffinity, sched_setaffinity};
 
-use credentials::Credentials;
 use measure::Sample;
 use rig::Result;
+use rig::credentials::Credentials;
 use scenarios::{Scenario, Table};
 
 /// Compares mcpgate with nginx and HAProxy. MCPGATE=PATH measures another build.

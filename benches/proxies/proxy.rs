@@ -3,8 +3,8 @@
 use std::net::SocketAddr;
 
 use crate::Bench;
-use crate::credentials::{ISSUER, PUBLIC_URL};
 use crate::rig::Result;
+use crate::rig::credentials::{ISSUER, PUBLIC_URL};
 use crate::rig::messages::allowlist;
 use crate::rig::process::{Port, Process, Program};
 use crate::rig::programs::{self, Gateway, USUAL_NAMES};

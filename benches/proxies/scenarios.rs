@@ -1,8 +1,8 @@
 //! What is compared with what. A table's ratios are to its first case.
 
-use crate::credentials::Credentials;
 use crate::proxy::{Feature, Proxy, Store};
 use crate::rig::KIB;
+use crate::rig::credentials::Credentials;
 use crate::rig::messages::{Ask, Call, LISTED_TOOLS, TOOLS};
 
 #[derive(Clone, Copy, clap::ValueEnum)]

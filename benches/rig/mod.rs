@@ -1,7 +1,8 @@
-//! What the benchmark and the fault run share: an upstream, clients, and the processes between them.
-//! Everything listens on loopback, and figures come from /proc, so both run only on Linux.
+//! What the programs in this folder share: an upstream, clients, and the processes between them.
+//! Everything listens on loopback, and figures come from /proc, so they run only on Linux.
 
 pub mod client;
+pub mod credentials;
 pub mod messages;
 pub mod process;
 pub mod programs;

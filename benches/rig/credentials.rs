@@ -12,8 +12,8 @@ use rustls::{ClientConfig, RootCertStore};
 use serde_json::json;
 use tokio_rustls::TlsConnector;
 
-use crate::rig::Result;
-use crate::rig::process::Program;
+use super::Result;
+use super::process::Program;
 
 // Only names in a token: the keys come from a file, so neither is ever contacted.
 pub const ISSUER: &str = "https://login.invalid";

@@ -1,0 +1,100 @@
+//! The traffic that `deploy/build` profiles the gateway under.
+//!
+//! What never runs here is compiled for size, so each common use has a part. The messages are not the
+//! benchmark's, so that the benchmark does not measure a build that was fitted to it.
+
+mod client;
+#[path = "../rig/mod.rs"]
+pub mod rig;
+mod server;
+
+use std::net::SocketAddr;
+
+use futures_util::future::try_join_all;
+use rustix::process::Signal;
+
+use client::{Client, Era};
+use rig::credentials::{Credentials, ISSUER, PUBLIC_URL};
+use rig::process::Port;
+use rig::programs::Gateway;
+use rig::{PATIENCE, Result, within};
+
+const CLIENTS: u64 = 24;
+const CALLS_EACH: usize = 200;
+
+#[derive(Clone, Copy, Debug)]
+enum Setup {
+    /// An allowlist and nothing else.
+    Bare,
+    /// With the audit log and metrics.
+    Watched,
+    /// Also with TLS, HTTP/2, tokens, conditions, `limit` and `once`.
+    Guarded,
+}
+
+#[tokio::main(flavor = "current_thread")]
+async fn main() -> Result {
+    let credentials = Credentials::new()?;
+    let replicas = [server::start()?, server::start()?];
+    for setup in [Setup::Bare, Setup::Watched, Setup::Guarded] {
+        let port = Port::reserve()?;
+        let program = credentials.give_to(setup.gateway().program(&port, &replicas)?);
+        let mut gateway = program.start(&port).await?;
+        let credentials = matches!(setup, Setup::Guarded).then_some(&credentials);
+        let clients = (0..CLIENTS).map(|number| work(number, port.address, credentials));
+        within(5 * PATIENCE, try_join_all(clients))
+            .await
+            .map_err(|error| format!("{setup:?}: {error}\n{}", gateway.last_words()))?;
+        // The profile is written only at a clean exit.
+        let status = gateway.end(Signal::TERM).await?;
+        if !status.success() {
+            return Err(format!("{setup:?}: {status}\n{}", gateway.last_words()).into());
+        }
+        eprintln!("{setup:?}: {CLIENTS} clients made {CALLS_EACH} calls each");
+    }
+    Ok(())
+}
+
+async fn work(number: u64, gateway: SocketAddr, credentials: Option<&Credentials>) -> Result {
+    let era = if number.is_multiple_of(3) { Era::Legacy } else { Era::Modern };
+    let mut client = Client::connect(number, era, gateway, credentials).await?;
+    for _ in 0..CALLS_EACH {
+        client.call_something().await?;
+    }
+    Ok(())
+}
+
+impl Setup {
+    fn gateway(self) -> Gateway {
+        let mut top = String::from("workers = 1\n");
+        let mut rules = String::from(
+            "[[upstream.shop.allow]]
+             tools = ['search', 'save', 'read_*']
+             resources = ['file:///docs/*']\n",
+        );
+        top += match self {
+            Self::Bare => "audit.enabled = false\n",
+            Self::Watched | Self::Guarded => "admin.listen = '127.0.0.1:0'\n",
+        };
+        if let Self::Guarded = self {
+            top += &format!(
+                "public_url = '{PUBLIC_URL}'
+                 tls = {{ cert = 'tls.pem', key = 'tls.pem.key' }}
+                 auth.jwt.corp = {{ issuer = '{ISSUER}', jwks_file = 'jwks.json' }}
+                 store.path = 'once.db'\n"
+            );
+            rules += "callers = ['corp:*']
+                      claims = { groups = 'sales' }
+                      arguments.limit = { min = 1, max = 100, optional = true }
+                      [[upstream.shop.deny]]
+                      tools = ['read_secret*']
+                      [[upstream.shop.limit]]
+                      tools = ['read_*']
+                      rate = '100000/min'
+                      [[upstream.shop.once]]
+                      tools = ['save']
+                      key = 'name'\n";
+        }
+        Gateway { top, rules, ..Gateway::default() }
+    }
+}
