@@ -6,7 +6,7 @@ use std::net::SocketAddr;
 use bytes::Bytes;
 use http::HeaderMap;
 use serde_json::{Value, json};
-use tokio::sync::{mpsc, oneshot};
+use tokio::sync::mpsc;
 use tokio_util::sync::CancellationToken;
 
 use super::{LEGACY, MODERN, reply, within};
@@ -132,7 +132,6 @@ pub struct Answer {
 pub(super) enum Content {
     Whole(Bytes),
     Fed(mpsc::UnboundedReceiver<io::Result<Bytes>>),
-    Later(oneshot::Receiver<Answer>),
     Close,
     Stall,
 }
@@ -168,13 +167,6 @@ impl Answer {
         let (sender, receiver) = mpsc::unbounded_channel();
         let answer = Self::of(Content::Fed(receiver)).header("content-type", "text/event-stream");
         (Feed(sender), answer)
-    }
-
-    /// Says nothing until `answer` is ready. That runs on even if the gateway hangs up.
-    pub fn later(answer: impl Future<Output = Self> + Send + 'static) -> Self {
-        let (sender, receiver) = oneshot::channel();
-        tokio::spawn(async { drop(sender.send(answer.await)) });
-        Self::of(Content::Later(receiver))
     }
 
     /// Closes the connection with no reply.

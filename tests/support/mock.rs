@@ -221,7 +221,7 @@ impl Shared {
 
     async fn respond(&self, seen: &Seen, mut answer: Answer) -> io::Result<Response> {
         let body = loop {
-            let later = match answer.content {
+            match answer.content {
                 Content::Whole(bytes) => {
                     break Full::new(bytes).map_err(|never| match never {}).boxed_unsync();
                 }
@@ -237,14 +237,12 @@ impl Shared {
                     break StreamBody::new(frames).boxed_unsync();
                 }
                 Content::Close => return Err(io::ErrorKind::ConnectionAborted.into()),
-                Content::Later(later) => later,
                 Content::Stall => {
                     let (sender, later) = oneshot::channel();
                     self.stalled.lock().unwrap().push((seen.clone(), sender));
-                    later
+                    answer = later.await.map_err(io::Error::other)?;
                 }
-            };
-            answer = later.await.map_err(io::Error::other)?;
+            }
         };
         let mut response = http::Response::builder().status(answer.status);
         for (name, value) in answer.headers {

@@ -1,7 +1,5 @@
 //! The kit that every area shares: the real binary, a client, and upstreams that misbehave on request.
 
-#![allow(dead_code, unused_imports)]
-
 mod answer;
 mod ca;
 mod client;
@@ -14,10 +12,10 @@ mod request;
 
 pub use answer::{Answer, Feed, Seen, event};
 pub use ca::{Ca, Identity};
-pub use client::{Client, Raw};
+pub use client::Client;
 pub use gateway::{Gateway, Outcome, Setup, mcpgate};
 pub use log::{Log, eventually, within};
 pub use mock::Mock;
 pub use process::{Process, Signal};
-pub use reply::{Event, Reply, Stream};
+pub use reply::{Reply, Stream};
 pub use request::{LEGACY, MODERN, Request};
