@@ -61,8 +61,11 @@ pub fn reading(auth: &str, upstream: &Mock) -> String {
 
 /// The table of an API key whose text is `key`. More of its keys may follow.
 pub fn api_key(name: &str, key: &str) -> String {
-    let hash = aws_lc_rs::digest::digest(&aws_lc_rs::digest::SHA256, key.as_bytes());
-    format!("[auth.key.{name}]\nsha256 = '{}'\n", hex::encode(hash))
+    format!("[auth.key.{name}]\nsha256 = '{}'\n", sha256(key))
+}
+
+pub fn sha256(key: &str) -> String {
+    hex::encode(aws_lc_rs::digest::digest(&aws_lc_rs::digest::SHA256, key.as_bytes()))
 }
 
 impl Client {

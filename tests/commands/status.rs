@@ -3,6 +3,7 @@
 use serde::Deserialize;
 use serde_json::json;
 
+use crate::callers::rig::sha256;
 use crate::interop::peers;
 use crate::support::{Client, Gateway, Mock, Process, Request, Signal, eventually};
 
@@ -119,8 +120,7 @@ async fn limits_and_guards_are_shown_with_the_policy() {
 async fn callers_and_conditions_are_shown_and_secrets_are_not() {
     let upstream = Mock::good();
     let token = "SECRET-token";
-    let digest = aws_lc_rs::digest::digest(&aws_lc_rs::digest::SHA256, token.as_bytes());
-    let (url, hash) = (upstream.url(), hex::encode(digest));
+    let (url, hash) = (upstream.url(), sha256(token));
     let config = format!(
         "admin.listen = '127.0.0.1:0'
          auth.key.ci.sha256 = '{hash}'

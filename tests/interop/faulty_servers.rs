@@ -65,10 +65,7 @@ async fn a_header_that_grows_with_every_reply_reaches_each_client_once() {
     gateway.warning(&direct.addr().to_string()).await;
 
     // The fault is real. An HTTP library would refuse this head, so it is read as bytes.
-    let (mut socket, request) = (direct.raw().await, call());
-    let head = request.head().replace("localhost", &direct.addr().to_string());
-    socket.write(head + request.text()).await;
-    let head = socket.read_until("\r\n\r\n").await;
+    let head = direct.send_raw(call()).await.read_until("\r\n\r\n").await;
     assert_eq!(head.matches("x-reply-number").count(), 501, "{head}");
 }
 

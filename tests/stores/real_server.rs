@@ -21,9 +21,7 @@ async fn tally(server: &Server) -> Value {
 
 /// The client gives up while its order is under way, and sends it again with a new id.
 async fn impatient(client: &Client, server: &Server, request: Request) -> Reply {
-    let mut raw = client.raw().await;
-    let head = request.head().replace("localhost", &client.addr().to_string());
-    raw.write(head + request.text()).await;
+    let raw = client.send_raw(request.clone()).await;
     eventually("the order to begin", async || tally(server).await == "1 begun, 0 written").await;
     drop(raw);
     let direct = Client::new(&server.url);

@@ -84,6 +84,15 @@ impl Client {
         Raw(TcpStream::connect(self.addr()).await.unwrap())
     }
 
+    /// Sends a request over a plain connection, and reads nothing. Dropping that hangs up.
+    pub async fn send_raw(&self, request: Request) -> Raw {
+        let mut raw = self.raw().await;
+        // The Python SDK refuses a Host that has no port.
+        let head = request.head().replacen("localhost", &self.addr().to_string(), 1);
+        raw.write(head + request.text()).await;
+        raw
+    }
+
     async fn exchange(&self, request: Request) -> Result<Stream, Failure> {
         let request = self.build(request)?;
         let response = if self.http2.is_some() {

@@ -195,8 +195,7 @@ async fn a_crowd_that_asks_at_the_same_moment_is_all_answered() {
     let call = |id: &str| Request::call("ok").id(id);
     let mut clients = Vec::new();
     for _ in 0..200 {
-        let mut client = gateway.raw().await;
-        client.write(call("hello").head() + call("hello").text()).await;
+        let mut client = gateway.send_raw(call("hello")).await;
         client.read_until("hello").await;
         clients.push(client);
     }

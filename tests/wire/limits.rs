@@ -104,8 +104,7 @@ async fn bodies_held_at_once_are_bounded_and_given_back() {
 async fn a_call_that_is_waiting_for_its_reply_holds_no_body() {
     let (upstream, gateway) = limited("").await;
     upstream.on("tools/call", stall);
-    let (mut client, large) = (gateway.raw().await, padded(700_000));
-    client.write(large.head() + large.text()).await;
+    let mut client = gateway.send_raw(padded(700_000)).await;
     upstream.nth(0).await;
     gauge_reaches(&gateway, "mcpgate_buffered_bytes", |held| held == 0.0).await;
     upstream.answer(Seen::good).await;

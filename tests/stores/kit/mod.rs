@@ -9,6 +9,7 @@ use serde_json::{Value, json};
 pub use self::backing::Backing;
 pub use self::redis::Redis;
 pub use self::tap::Tap;
+use crate::callers::rig::api_key;
 use crate::support::{Answer, Client, Mock, Reply, Request, Setup, eventually};
 
 pub const ADMIN: &str = "[admin]\nlisten = '127.0.0.1:0'\n";
@@ -28,11 +29,7 @@ pub fn block(kind: &str, keys: &str) -> String {
 
 /// The callers `key:ann` and `key:bob`, whose tokens are their names.
 pub fn two_callers() -> String {
-    let entry = |name: &str| {
-        let hash = aws_lc_rs::digest::digest(&aws_lc_rs::digest::SHA256, name.as_bytes());
-        format!("[auth.key.{name}]\nsha256 = '{}'\n", hex::encode(hash))
-    };
-    entry("ann") + &entry("bob")
+    api_key("ann", "ann") + &api_key("bob", "bob")
 }
 
 pub fn order(id: impl Into<Value>) -> Request {
@@ -62,8 +59,7 @@ pub async fn admitted(client: &Client, request: Request, count: usize) -> usize 
 /// Sends `request`, and hangs up once the upstream has it.
 pub async fn hang_up(client: &Client, request: Request, upstream: &Mock) {
     let next = upstream.received().len();
-    let mut raw = client.raw().await;
-    raw.write(request.head() + request.text()).await;
+    let _raw = client.send_raw(request).await;
     upstream.nth(next).await;
 }
 
