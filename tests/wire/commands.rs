@@ -27,8 +27,8 @@ async fn an_error_gives_its_place_and_its_cause() {
     for (file, place, cause) in [
         (top("orgins = []"), ":1:1: ", "origins"),
         (top("listen = 'nowhere'"), ":1:10: ", "address"),
-        (top("listen = "), ":1:", ""),
-        (top("workers = 0"), ":1:11: ", ""),
+        (top("listen = "), ":1:", "quoted"),
+        (top("workers = 0"), ":1:11: ", "nonzero"),
         (top("seal_keys = ['short']"), ":1:14: ", "32"),
         (top("seal_keys = [{ env = 'NOT_SET' }]"), ":1:", "NOT_SET"),
         (top("trusted_proxies = ['10.0.0.0/33']"), ":1:", "range"),
@@ -42,7 +42,7 @@ async fn an_error_gives_its_place_and_its_cause() {
         (key("headers = { 'a b' = 'c' }"), ":4:", "header"),
         (key("").replace("http://", "ftp://"), ":3:13: ", "http"),
         (key("").replace("tools =", "tool ="), ":6:1: ", "tools"),
-        (key("").replace("['ok']", "'ok'"), ":6:9: ", ""),
+        (key("").replace("['ok']", "'ok'"), ":6:9: ", "a list"),
         (config("", &[], ""), ":3:12: ", "replica"),
         (String::new(), "", "upstream"),
     ] {
@@ -134,15 +134,16 @@ async fn key_seal_prints_a_new_key_that_a_config_takes() {
 async fn a_secret_that_is_misplaced_or_inside_a_url_is_not_printed() {
     let mock = Mock::good();
     let plain = config("", &[&mock], "");
-    for file in [
-        config("seal_keys = 'hush'", &[&mock], ""),
-        config("seal_keys = ['hush", &[&mock], ""),
-        config("", &[&mock], "headers = 'Authorization: hush'"),
-        config("", &[&mock], "headers = { X-Key = ['hush'] }"),
-        plain.replace("http://", "http://user:hush@"),
-        plain.replace("/mcp", "/mcp?key=hush"),
+    for (file, code) in [
+        (config("seal_keys = 'hush'", &[&mock], ""), 1),
+        (config("seal_keys = ['hush", &[&mock], ""), 1),
+        (config("", &[&mock], "headers = 'Authorization: hush'"), 1),
+        (config("", &[&mock], "headers = { X-Key = ['hush'] }"), 1),
+        (plain.replace("http://", "http://user:hush@"), 1),
+        (plain.replace("/mcp", "/mcp?key=hush"), 0),
     ] {
         let outcome = check(&file).await;
+        assert_eq!(outcome.code, code, "{file}\n{outcome:?}");
         assert!(!format!("{outcome:?}").contains("hush"), "{file}\n{outcome:?}");
     }
 }

@@ -161,6 +161,7 @@ async fn a_reply_that_an_http2_client_makes_no_room_for_is_let_go_and_its_other_
         let held = format!("mcpgate_buffered_bytes to fall, with a window of {window}");
         eventually(&held, async || gateway.metric("mcpgate_buffered_bytes", &[]).await == 0.0)
             .await;
+        assert!(unread.try_finish().await.is_err(), "the reply was kept");
         if window > 0 {
             feed.send(log_message("still here"));
             assert_eq!(other.message().await, log_message("still here"));

@@ -11,11 +11,12 @@ async fn in_session() -> (Mock, Gateway, String) {
 
 #[tokio::test]
 async fn every_message_of_a_session_reaches_its_replica_through_any_process() {
-    let (a, b) = (Mock::with_session("on-a"), Mock::with_session("on-b"));
+    // Base64 has no colon, so a ticket cannot contain `on:` by chance.
+    let (a, b) = (Mock::with_session("on:a"), Mock::with_session("on:b"));
     let first = Gateway::start(config(SEAL_KEYS, &[&a, &b], "")).await;
     let second = first.setup.start().await;
     let session = first.session().await;
-    assert!(session.starts_with("mg1.") && !session.contains("on-"));
+    assert!(session.starts_with("mg1.") && !session.contains("on:"));
     let (home, other) = if a.count("initialize") == 1 { (a, b) } else { (b, a) };
 
     let response = json!({"jsonrpc": "2.0", "id": 7, "result": {}});
@@ -26,7 +27,7 @@ async fn every_message_of_a_session_reaches_its_replica_through_any_process() {
     }
     expect_all(&second, "200", [Request::http("DELETE").session(&session)]).await;
     assert_eq!(home.last().verb, "DELETE");
-    assert!(home.last().header("mcp-session-id").unwrap().starts_with("on-"));
+    assert!(home.last().header("mcp-session-id").unwrap().starts_with("on:"));
     other.assert_untouched();
 }
 
