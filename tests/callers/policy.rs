@@ -145,3 +145,26 @@ async fn check_warns_of_a_caller_that_nobody_can_be() {
         assert_eq!(is_warned_of, impossible.contains(&caller), "{caller}: {outcome:?}");
     }
 }
+
+#[tokio::test]
+async fn check_warns_of_an_issuer_whose_tokens_an_earlier_one_takes() {
+    let table = |name, issuer, audiences| {
+        format!("[auth.jwt.{name}]\nissuer = 'https://{issuer}.invalid'\n{audiences}\n")
+    };
+    for (first, issuer, second, is_shadowed) in [
+        ("", "login", "", true),
+        ("audiences = ['a', 'b']", "login", "audiences = ['b', 'c']", true),
+        ("audiences = ['a']", "login", "audiences = ['b']", false),
+        ("", "login", "audiences = ['b']", false),
+        ("", "other", "", false),
+    ] {
+        let auth = Issuer::new().config()
+            + "\n"
+            + &table("staff", "login", first)
+            + &table("guest", issuer, second);
+        let outcome = Setup::new(reading(&auth, &shop())).run(&["check"]).await;
+        assert_eq!(outcome.code, 0, "{outcome:?}");
+        let is_warned_of = outcome.stderr.contains("[auth.jwt.staff] has the same issuer");
+        assert_eq!(is_warned_of, is_shadowed, "{auth}\n{outcome:?}");
+    }
+}

@@ -109,7 +109,14 @@ pub fn build(
                 auth.scopes_supported.push(scope);
             }
         }
-        auth.settings.issuers.extend(issuer.build(loader, &name));
+        let Some(issuer) = issuer.build(loader, &name) else { continue };
+        if let Some(earlier) =
+            auth.settings.issuers.iter().find(|it| it.shares_tokens_with(&issuer))
+        {
+            let earlier = &earlier.name;
+            loader.warn(&name, format!("[auth.jwt.{earlier}] has the same issuer and audience, so those tokens' callers are \"{earlier}:<sub>\"; give each its own `audiences`"));
+        }
+        auth.settings.issuers.push(issuer);
     }
     let mut hashes = HashSet::new();
     for (name, key) in table.key {

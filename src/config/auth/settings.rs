@@ -29,6 +29,16 @@ pub struct IssuerSettings {
     pub tls: Arc<ClientConfig>,
 }
 
+impl IssuerSettings {
+    pub fn shares_tokens_with(&self, other: &Self) -> bool {
+        self.issuer == other.issuer
+            && match (&self.audiences, &other.audiences) {
+                (Some(ours), Some(theirs)) => ours.iter().any(|ours| theirs.contains(ours)),
+                (ours, theirs) => ours == theirs,
+            }
+    }
+}
+
 #[derive(Clone, Debug)]
 pub enum KeySource {
     Discovery,
