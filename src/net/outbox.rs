@@ -18,6 +18,11 @@ use tokio::sync::Notify;
 /// More than this is written directly, since copying it would cost more than waiting saves.
 const MAX_DEFERRED: usize = 4096;
 const MAX_SPARE: usize = 128;
+/// A peer that has gone must not raise SIGPIPE. On Apple's systems the socket itself says so.
+const FLAGS: SendFlags = cfg_select! {
+    target_vendor = "apple" => SendFlags::empty(),
+    _ => SendFlags::NOSIGNAL,
+};
 
 /// The sockets that have bytes waiting, each with its owner's waker. A socket is listed once.
 #[derive(Default)]
@@ -53,8 +58,11 @@ impl Outbox {
             for (line, owner) in self.waiting.borrow_mut().drain(..) {
                 line.is_listed.set(false);
                 let mut deferred = line.deferred.take();
+                if deferred.is_empty() {
+                    continue;
+                }
                 // Through the C library's wrapper, a small call costs a twentieth more.
-                let written = send(&*line.tcp.borrow(), &deferred, SendFlags::empty()).unwrap_or(0);
+                let written = send(&*line.tcp.borrow(), &deferred, FLAGS).unwrap_or(0);
                 // The owner's next flush waits for room, or meets the error.
                 if written < deferred.len() {
                     line.deferred.replace(deferred.split_off(written));
