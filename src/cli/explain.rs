@@ -70,11 +70,14 @@ impl Explain {
             scopes,
             path,
         };
-        let Rehearsal { endpoint, upstream, outcome, limits, once } = config.rehearse(&question)?;
+        let Rehearsal { endpoint, upstream, outcome, limits, once, missing_key } =
+            config.rehearse(&question)?;
+        let only_observes = endpoint.upstreams[0].mode == Mode::Observe && missing_key.is_none();
+        let outcome = missing_key.map_or(outcome, Err);
 
         let (decision, style) = match &outcome {
             Ok(_) => ("allowed", GOOD),
-            Err(_) if endpoint.upstreams[0].mode == Mode::Observe => ("observed", DOUBTFUL),
+            Err(_) if only_observes => ("observed", DOUBTFUL),
             Err(_) => ("refused", BAD),
         };
         let (rule, why) = match &outcome {
@@ -86,6 +89,8 @@ impl Explain {
         };
         let reason = outcome.as_ref().err().map(|denial| Reason::of(kind, denial).as_str());
         let nearest = if rule.is_none() { nearest(endpoint, &question) } else { None };
+        let pins = upstream.filter(|_| kind == Kind::Tool && outcome.is_ok());
+        let pins = pins.and_then(|upstream| Some(upstream.pins_file.as_ref()?.display()));
         let upstream = upstream.map(|upstream| &*upstream.name);
         if self.json {
             let (rule, nearest) =
@@ -95,6 +100,7 @@ impl Explain {
                 "path": endpoint.path, "upstream": upstream, "rule": rule, "nearest_rule": nearest,
                 "limits": Value::from_iter(limits.iter().map(|limit| limit.rule.to_string())),
                 "once": once.map(|once| once.rule.to_string()),
+                "pins": pins.map(|file| file.to_string()),
             });
             println!("{answer}");
         } else {
@@ -103,11 +109,20 @@ impl Explain {
             println!("  path      {}", endpoint.shown_path());
             println!("  upstream  {}", upstream.unwrap_or("none"));
             println!("  why       {why}");
-            rule.inspect(|rule| println!("  rule      {rule}"));
-            nearest.as_ref().inspect(|(rule, name)| println!("  nearest   {name:?}, at {rule}"));
-            limits
-                .iter()
-                .for_each(|limit| println!("  limit     {}, at {}", limit.quota, limit.rule));
+            if let Some(rule) = rule {
+                println!("  rule      {rule}");
+            }
+            if let Some((rule, name)) = &nearest {
+                println!("  nearest   {name:?}, at {rule}");
+            }
+            if let Some(file) = pins {
+                println!(
+                    "  pinned    in {file}; refused if `mcpgate pin --check` finds it changed"
+                );
+            }
+            for limit in limits {
+                println!("  limit     {}, at {}", limit.quota, limit.rule);
+            }
             if let Some(Once { rule, key, .. }) = once {
                 let by = key.as_ref().map_or("all its arguments".into(), |key| {
                     format!("the argument `{}`, which it needs", key.as_str())

@@ -31,6 +31,8 @@ pub struct Rehearsal<'a> {
     /// What would then count the call, and guard it.
     pub limits: Vec<&'a Limit>,
     pub once: Option<&'a Once>,
+    /// Why `once` would refuse it, in either mode, if its arguments were given.
+    pub missing_key: Option<Denial<'a>>,
 }
 
 /// A decision that this file must give. `check` and every reload run it.
@@ -76,9 +78,9 @@ impl Config {
         let arguments = arguments.map_err(|error| format!("the arguments are refused: {error}"))?;
         let caller = self.caller(question);
 
-        let arguments = Some(arguments.map_or(Field::Absent, Field::Found));
+        let given = arguments.map(Field::Found);
         let Ruling { member, outcome, .. } =
-            endpoint.decide(*kind, name, caller.as_ref(), arguments);
+            endpoint.decide(*kind, name, caller.as_ref(), Some(given.unwrap_or_default()));
         let upstream = member.map(|member| &*endpoint.upstreams[member]);
         let method = match kind {
             Kind::Tool => "tools/call",
@@ -99,7 +101,10 @@ impl Config {
         let once = reached
             .filter(|_| *kind == Kind::Tool)
             .and_then(|upstream| Some(upstream.once_on(name)?.1));
-        Ok(Rehearsal { endpoint, upstream, outcome, limits, once })
+        let missing_key = once.and_then(|Once { rule, key, .. }| {
+            Some(Denial::Argument(rule, key.as_ref()?.require(given?).err()?))
+        });
+        Ok(Rehearsal { endpoint, upstream, outcome, limits, once, missing_key })
     }
 
     /// An API key brings the claims and scopes that the file gives it.

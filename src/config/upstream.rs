@@ -63,16 +63,20 @@ pub fn endpoints(
     }
     let mut tables: Vec<_> = tables.into_iter().collect();
     tables.sort_by_key(|(name, _)| name.offset());
-    let mut endpoints: Vec<Endpoint> = Vec::new();
+    let (mut endpoints, mut observers) = (Vec::<Endpoint>::new(), Vec::new());
     for (name, table) in tables {
         let path = table.path.as_ref().map_or("/mcp".into(), |path| Endpoint::path(loader, path));
         let upstream = Arc::new(Upstream::build(loader, &name, table, has_callers, has_store));
-        let Some(shared) = endpoints.iter_mut().find(|endpoint| endpoint.path == path) else {
-            endpoints.push(Endpoint { path, upstreams: vec![upstream] });
-            continue;
-        };
-        shared.upstreams.push(upstream);
-        if shared.upstreams.iter().any(|upstream| upstream.mode == Mode::Observe) {
+        if upstream.mode == Mode::Observe {
+            observers.push((name, path.clone()));
+        }
+        match endpoints.iter_mut().find(|endpoint| endpoint.path == path) {
+            Some(shared) => shared.upstreams.push(upstream),
+            None => endpoints.push(Endpoint { path, upstreams: vec![upstream] }),
+        }
+    }
+    for (name, path) in observers {
+        if endpoints.iter().any(|endpoint| endpoint.path == path && endpoint.is_shared()) {
             loader.error(&name, "an upstream with mode = \"observe\" needs a `path` of its own");
         }
     }

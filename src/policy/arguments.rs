@@ -85,6 +85,12 @@ impl ArgumentKey {
         Ok(value)
     }
 
+    /// Like `find`, for an argument that must be there and not be null.
+    pub fn require<'a>(&self, arguments: Arguments<'a>) -> Result<Raw<'a>, Breach> {
+        let value = self.find(arguments)?.filter(|value| !value.is_null());
+        value.ok_or_else(|| self.breach("is required"))
+    }
+
     fn breach(&self, demand: impl fmt::Display) -> Breach {
         Breach::Failed(self.text.clone(), demand.to_string())
     }

@@ -101,10 +101,20 @@ async fn observing_lets_through_what_policy_would_refuse_but_still_verifies() {
 
 #[tokio::test]
 async fn an_observing_upstream_needs_a_path_of_its_own() {
-    let second = "[upstream.b]\nreplicas = ['http://127.0.0.1:1']\nmode = 'observe'";
-    let check = Setup::new(format!("{SHOP}{second}")).run(&["check"]).await;
-    assert_eq!(check.code, 1);
-    assert!(check.stderr.contains("needs a `path` of its own"), "{}", check.stderr);
+    let table = |name, mode| {
+        format!("[upstream.{name}]\nreplicas = ['http://127.0.0.1:1']\nmode = '{mode}'\n")
+    };
+    for (modes, line) in
+        [(["observe", "enforce", "enforce"], 2), (["enforce", "observe", "enforce"], 5)]
+    {
+        let file: String =
+            ["a", "b", "c"].into_iter().zip(modes).map(|(name, mode)| table(name, mode)).collect();
+        let check = Setup::new(file).run(&["check"]).await;
+        assert_eq!(check.code, 1);
+        let errors: Vec<_> =
+            check.stderr.lines().filter(|it| it.contains("needs a `path` of its own")).collect();
+        assert!(matches!(errors[..], [only] if only.contains(&format!(":{line}:"))), "{errors:?}");
+    }
 }
 
 #[tokio::test]
@@ -129,4 +139,33 @@ async fn explain_and_check_show_the_limits_and_the_guard_that_follow_policy() {
         summary.contains("limits tools [get_*], methods [tools/call]; runs once tools [get_gift]"),
         "{summary}"
     );
+}
+
+#[tokio::test]
+async fn explain_agrees_with_the_gateway_about_a_call_that_lacks_its_once_key() {
+    let upstream = Mock::good();
+    for mode in ["enforce", "observe"] {
+        let gateway = Gateway::start(format!(
+            "store.path = 'once.db'\n[upstream.a]\nreplicas = [{:?}]\nmode = '{mode}'\n\
+             allow = [{{ tools = ['ok'] }}]\nonce = [{{ tools = ['ok'], key = 'order' }}]",
+            upstream.url()
+        ))
+        .await;
+        for (arguments, code) in
+            [(json!({}), 1), (json!({"order": null}), 1), (json!({"order": 7}), 0)]
+        {
+            let text = arguments.to_string();
+            let outcome = gateway
+                .setup
+                .run(&["explain", "--json", "--tool", "ok", "--arguments", &text])
+                .await;
+            let answer: Value = serde_json::from_str(&outcome.stdout).unwrap();
+            let reply = gateway.send(Request::call("ok").arguments(arguments)).await;
+            let line = gateway.audit(&reply).await;
+            assert_eq!(outcome.code, code, "{mode} {text}");
+            for field in ["decision", "reason", "rule"] {
+                assert_eq!(answer[field], line[field], "{mode} {text}");
+            }
+        }
+    }
 }

@@ -36,6 +36,17 @@ async fn only_tools_that_some_caller_could_reach_on_the_upstream_are_recorded() 
 }
 
 #[tokio::test]
+async fn explain_says_that_a_pinned_tool_may_have_changed() {
+    let server = offering([reader("find")]);
+    let setup = pinning(&[&server], "");
+    pin(&setup).await;
+    let words = setup.run(&["explain", "--tool", "find"]).await.stdout;
+    assert!(words.contains(FILE) && words.contains("mcpgate pin --check"), "{words}");
+    let json = setup.run(&["explain", "--tool", "find", "--json"]).await.stdout;
+    assert_eq!(serde_json::from_str::<Value>(&json).unwrap()["pins"], FILE);
+}
+
+#[tokio::test]
 async fn check_shows_the_difference_and_writes_nothing() {
     let server = offering(["find", "gone"].map(reader));
     let setup = pinning(&[&server], "");

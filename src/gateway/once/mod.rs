@@ -148,10 +148,10 @@ impl Guarded {
 }
 
 fn key_text(key: &ArgumentKey, request: &Verified<'_>) -> Result<String, Refusal> {
-    match key.find(request.message.params.arguments) {
-        Ok(Some(value)) if !value.is_null() => Ok(fingerprint::key(value)?),
+    match key.require(request.message.params.arguments) {
+        Ok(value) => Ok(fingerprint::key(value)?),
         Err(Breach::Unreadable(error)) => Err(error.into()),
-        Ok(_) | Err(Breach::Failed(..)) => Err(Reason::Denied.because(format_args!(
+        Err(Breach::Failed(..)) => Err(Reason::Denied.because(format_args!(
             "the argument `{}` is required: it names the operation, so that a retry does not repeat it",
             key.as_str()
         ))),
