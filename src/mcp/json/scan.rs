@@ -1,12 +1,12 @@
 //! The grammar of RFC 8259. Each function takes where something starts, and gives where it ends.
 
-use wide::u8x16;
+use fearless_simd::{Level, dispatch, prelude::*, u8x16, u8x64};
 
 use super::{Error, MAX_DEPTH};
 
+/// A short string is read a block at a time, and a long one a stride at a time.
 const BLOCK: usize = 16;
-/// Long strings are read this many blocks at a time.
-const STRIDE: usize = 4;
+const STRIDE: usize = 64;
 
 /// Where the text stops being JSON. Unlike an [`Error`], it is returned in a register.
 #[derive(Clone, Copy, PartialEq)]
@@ -101,15 +101,26 @@ fn string(bytes: &[u8], at: usize) -> End {
 /// A short string of ASCII with no escape, as most are. Says nothing of any other.
 #[inline(always)]
 pub fn plain_string(bytes: &[u8], at: usize) -> Option<usize> {
+    dispatch!(Level::baseline(), simd => by_blocks(simd, bytes, at))
+}
+
+/// Uses the widest vectors that this processor has, which only a long string repays.
+#[inline(never)]
+pub fn any_string(bytes: &[u8], at: usize) -> End {
+    dispatch!(Level::new(), simd => by_strides(simd, bytes, at))
+}
+
+#[inline(always)]
+fn by_blocks<S: Simd>(simd: S, bytes: &[u8], at: usize) -> Option<usize> {
     if bytes.get(at) != Some(&b'"') {
         return None;
     }
     let mut at = at + 1;
-    for _ in 0..STRIDE {
-        let block = u8x16::from_array(*bytes.get(at..)?.first_chunk()?);
-        let stops = stops_in(block) | block.to_bitmask();
+    for _ in 0..STRIDE / BLOCK {
+        let block = u8x16::from_slice(simd, bytes.get(at..)?.first_chunk::<BLOCK>()?);
+        let stops = stops_in(block) | block.simd_ge(0x80).to_bitmask();
         if stops != 0 {
-            let quotes = block.simd_eq(u8x16::splat(b'"')).to_bitmask();
+            let quotes = block.simd_eq(b'"').to_bitmask();
             let first = stops.trailing_zeros();
             return (quotes >> first & 1 == 1).then_some(at + first as usize + 1);
         }
@@ -119,14 +130,17 @@ pub fn plain_string(bytes: &[u8], at: usize) -> Option<usize> {
 }
 
 /// Looks at a stride at a time, and then only at the bytes that are not plain.
-#[inline(never)]
-pub fn any_string(bytes: &[u8], at: usize) -> End {
+#[inline(always)]
+fn by_strides<S: Simd>(simd: S, bytes: &[u8], at: usize) -> End {
     if bytes.get(at) != Some(&b'"') {
         return Err(Fault(at));
     }
     let (mut stride, mut escape_end) = (at + 1, at);
     while stride < bytes.len() {
-        let mut stops = stride_stops(&bytes[stride..]);
+        let mut stops = stops_in(match bytes[stride..].first_chunk::<STRIDE>() {
+            Some(whole) => u8x64::from_slice(simd, whole),
+            None => u8x64::from_slice(simd, &padded(&bytes[stride..])),
+        });
         while stops != 0 {
             let at = stride + stops.trailing_zeros() as usize;
             stops &= stops - 1;
@@ -138,7 +152,7 @@ pub fn any_string(bytes: &[u8], at: usize) -> End {
                 _ => return Err(Fault(at)),
             };
         }
-        stride += STRIDE * BLOCK;
+        stride += STRIDE;
     }
     Err(Fault(bytes.len()))
 }
@@ -169,26 +183,15 @@ fn is_hex(digits: Option<&[u8; 4]>) -> bool {
     digits.is_some_and(|digits| digits.iter().all(u8::is_ascii_hexdigit))
 }
 
-#[inline(always)]
-fn stride_stops(bytes: &[u8]) -> u64 {
-    let of = |stride: &[u8; STRIDE * BLOCK]| {
-        let blocks = stride.as_chunks().0.iter().rev().map(|&block| u8x16::from_array(block));
-        blocks.fold(0, |stops, block| stops << BLOCK | u64::from(stops_in(block)))
-    };
-    bytes.first_chunk().map_or_else(|| of(&padded(bytes)), of)
-}
-
 /// A bit for each quote, backslash and control character.
 #[inline(always)]
-fn stops_in(block: u8x16) -> u32 {
+fn stops_in<S: Simd, V: SimdInt<S, Element = u8>>(bytes: V) -> u64 {
     // Flipping one bit puts the quote next to the control characters, so one comparison finds both.
-    let flipped = block ^ u8x16::splat(b'"' ^ b' ');
-    let is_low = flipped.min(u8x16::splat(b' ')).simd_eq(flipped);
-    (is_low | block.simd_eq(u8x16::splat(b'\\'))).to_bitmask()
+    ((bytes ^ (b'"' ^ b' ')).simd_le(b' ') | bytes.simd_eq(b'\\')).to_bitmask()
 }
 
-fn padded(bytes: &[u8]) -> [u8; STRIDE * BLOCK] {
-    let mut stride = [b' '; STRIDE * BLOCK];
+fn padded(bytes: &[u8]) -> [u8; STRIDE] {
+    let mut stride = [b' '; STRIDE];
     stride[..bytes.len()].copy_from_slice(bytes);
     stride
 }
