@@ -67,7 +67,8 @@ impl From<Parent> for SpanContext {
 fn unhex<const N: usize>(field: &str) -> Option<[u8; N]> {
     let mut bytes = [0; N];
     hex::decode_to_slice(field, &mut bytes).ok()?;
-    (!field.bytes().any(|digit| digit.is_ascii_uppercase())).then_some(bytes)
+    // The decoder also takes capitals, and a `0x` in front.
+    field.bytes().all(|digit| matches!(digit, b'0'..=b'9' | b'a'..=b'f')).then_some(bytes)
 }
 
 #[cfg(test)]
@@ -95,6 +96,8 @@ mod tests {
             format!("ff-{TRACE}-{SPAN}-01"),
             format!("00-{}-{SPAN}-01", &TRACE[2..]),
             format!("00-{}-{SPAN}-01", TRACE.to_uppercase()),
+            format!("0x00-{TRACE}-{SPAN}-01"),
+            format!("00-0x{TRACE}-{SPAN}-01"),
             format!("00-{:032}-{SPAN}-01", 0),
             format!("00-{TRACE}-{:016}-01", 0),
             format!("00-{TRACE}-{SPAN}-é"),
