@@ -5,6 +5,7 @@ use std::borrow::Cow;
 use base64::Engine;
 use base64::engine::general_purpose::STANDARD;
 use http::{HeaderMap, HeaderName, HeaderValue};
+use serde_json::Value;
 
 pub const VERSION: HeaderName = HeaderName::from_static("mcp-protocol-version");
 pub const METHOD: HeaderName = HeaderName::from_static("mcp-method");
@@ -28,6 +29,12 @@ pub enum SingleHeader<'a> {
     Absent,
     One(&'a HeaderValue),
     Repeated,
+}
+
+/// An argument that is mirrored in an `Mcp-Param-*` header.
+pub struct Parameter<'a> {
+    pub suffix: &'a str,
+    pub path: &'a [&'a str],
 }
 
 #[derive(Debug, thiserror::Error)]
@@ -102,6 +109,29 @@ pub fn encode(text: &str) -> HeaderValue {
         format!("{}{}{}", SENTINEL.0, STANDARD.encode(text), SENTINEL.1).try_into()
     };
     value.expect("visible ASCII is a valid header value")
+}
+
+/// Visits each `x-mcp-header` of a tool's input schema, with the keys that lead to its argument. It
+/// counts only at the end of a chain of `properties`.
+pub fn each_parameter(schema: &Value, mut visit: impl FnMut(Parameter<'_>)) {
+    fn walk<'a>(schema: &'a Value, path: &mut Vec<&'a str>, visit: &mut dyn FnMut(Parameter<'_>)) {
+        for (key, property) in schema["properties"].as_object().into_iter().flatten() {
+            path.push(key);
+            if let Some(suffix) = property["x-mcp-header"].as_str() {
+                visit(Parameter { suffix, path });
+            }
+            walk(property, path, visit);
+            path.pop();
+        }
+    }
+    walk(schema, &mut Vec::new(), &mut visit);
+}
+
+impl Parameter<'_> {
+    /// `None` if no header can have that name.
+    pub fn header(&self) -> Option<HeaderName> {
+        format!("mcp-param-{}", self.suffix).try_into().ok()
+    }
 }
 
 fn inside_sentinel(value: &str) -> Option<&str> {

@@ -12,8 +12,8 @@ use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
 use super::argument_key::ArgumentKey;
-use crate::mcp::Era;
 use crate::mcp::translate::tools;
+use crate::mcp::{Era, mirror};
 
 const VERSION: u64 = 1;
 
@@ -70,7 +70,7 @@ impl Pins {
             let name = definition["name"].as_str().ok_or("a tool in it has no name")?;
             let pin = pins.tools.entry(name.into()).or_default();
             if pin.mirrored.is_empty() {
-                find_mirrored(&definition["inputSchema"], "", &mut pin.mirrored)?;
+                pin.mirrored = mirrored_arguments(&definition["inputSchema"])?;
             }
             pin.is_read_only = (pin.definitions.is_empty() || pin.is_read_only)
                 && definition["annotations"]["readOnlyHint"] == true;
@@ -179,23 +179,15 @@ fn sha256(text: &str) -> Sha256 {
     digest(&SHA256, text.as_bytes()).as_ref().try_into().expect("SHA-256 has 32 bytes")
 }
 
-/// `x-mcp-header` counts only at the end of a chain of `properties`.
-fn find_mirrored(
-    schema: &Value,
-    pointer: &str,
-    found: &mut Vec<(HeaderName, ArgumentKey)>,
-) -> Result<(), String> {
-    for (name, property) in schema["properties"].as_object().into_iter().flatten() {
-        let pointer = format!("{pointer}/{}", name.replace('~', "~0").replace('/', "~1"));
-        if let Some(suffix) = property["x-mcp-header"].as_str() {
-            let header = format!("mcp-param-{suffix}").try_into();
-            let header = header
-                .map_err(|_| format!("the x-mcp-header {suffix:?} is not a header's name"))?;
-            found.push((header, ArgumentKey::new(&pointer)));
-        }
-        find_mirrored(property, &pointer, found)?;
-    }
-    Ok(())
+fn mirrored_arguments(schema: &Value) -> Result<Vec<(HeaderName, ArgumentKey)>, String> {
+    let mut found = Vec::new();
+    mirror::each_parameter(schema, |parameter| {
+        let step = |key: &&str| format!("/{}", key.replace('~', "~0").replace('/', "~1"));
+        let key = ArgumentKey::new(&parameter.path.iter().map(step).collect::<String>());
+        let problem = || format!("the x-mcp-header {:?} is not a header's name", parameter.suffix);
+        found.push(parameter.header().map(|header| (header, key)).ok_or_else(problem));
+    });
+    found.into_iter().collect()
 }
 
 #[cfg(test)]

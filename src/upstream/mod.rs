@@ -2,6 +2,7 @@
 
 mod answer;
 mod backend;
+mod challenge;
 mod credential;
 mod downstream;
 mod failure;

@@ -34,23 +34,13 @@ impl ToolTraits {
     }
 
     fn of(tool: &Value) -> Self {
-        let mut traits = Self { is_wrapped: needs_wrapping(tool), mirrored: Vec::new() };
-        traits.find_mirrored(&tool["inputSchema"], &mut Vec::new());
-        traits
-    }
-
-    fn find_mirrored<'a>(&mut self, schema: &'a Value, path: &mut Vec<&'a str>) {
-        for (key, property) in schema["properties"].as_object().into_iter().flatten() {
-            path.push(key);
-            if let Some(suffix) = property["x-mcp-header"].as_str()
-                && let Ok(name) = format!("mcp-param-{suffix}").try_into()
-                && self.mirrored.len() < MAX_MIRRORED
-            {
-                self.mirrored.push((name, path.iter().map(|&key| key.into()).collect()));
+        let mut mirrored = Vec::new();
+        mirror::each_parameter(&tool["inputSchema"], |parameter| {
+            if let Some(name) = parameter.header().filter(|_| mirrored.len() < MAX_MIRRORED) {
+                mirrored.push((name, parameter.path.iter().map(|&key| key.into()).collect()));
             }
-            self.find_mirrored(property, path);
-            path.pop();
-        }
+        });
+        Self { is_wrapped: needs_wrapping(tool), mirrored }
     }
 }
 

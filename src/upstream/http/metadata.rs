@@ -9,6 +9,7 @@ use super::replicas::Replicas;
 use crate::buffer::{Buffer, Collector, Payload};
 use crate::mcp::media::JSON;
 use crate::net::is_loopback;
+use crate::upstream::challenge;
 use crate::upstream::transports::Transports;
 
 pub const RESOURCE_METADATA: &str = "/.well-known/oauth-protected-resource";
@@ -89,11 +90,7 @@ impl WellKnown {
 
 /// A client that follows such a challenge reads the metadata from the server, past the gateway.
 pub fn check_challenge(replica: &Replica, headers: &HeaderMap) {
-    let lines = headers.get_all(header::WWW_AUTHENTICATE).iter().filter_map(|it| it.to_str().ok());
-    let mut urls = lines.filter_map(|line| {
-        line.split_once("resource_metadata=")?.1.trim_start_matches('"').split(['"', ',']).next()
-    });
-    if urls.any(|url| is_own_url(replica, url)) {
+    if challenge::parameters(headers, "resource_metadata").any(|url| is_own_url(replica, url)) {
         let what = "its challenge has its own URL as `resource_metadata`";
         replica.warn("challenge", format_args!("{what}, {OWN_URL}"));
     }

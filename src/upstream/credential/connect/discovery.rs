@@ -10,6 +10,7 @@ use super::registration::Registrar;
 use crate::config::auth::ClientAuth;
 use crate::config::{Target, holds_key};
 use crate::mcp::media::JSON;
+use crate::upstream::challenge;
 use crate::upstream::credential::account::accounts::Accounts;
 use crate::upstream::credential::oauth::agent::Agent;
 use crate::upstream::credential::oauth::authorization::Authorization;
@@ -117,15 +118,15 @@ async fn describe(
     let answer = own.send(request.map_err(|_| "the upstream has no usable URL")?).await;
     // The cause may name the host, which may be a secret.
     let answer = answer.map_err(|_| "the upstream cannot be reached")?;
-    let lines = answer.headers().get_all(header::WWW_AUTHENTICATE).iter();
-    let lines = lines.filter(|_| answer.status() == StatusCode::UNAUTHORIZED);
-    let challenge = lines.filter_map(|line| line.to_str().ok()).collect::<Vec<_>>().join(", ");
+    let is_challenge = answer.status() == StatusCode::UNAUTHORIZED;
+    let parameter =
+        |name| challenge::parameters(answer.headers(), name).next().filter(|_| is_challenge);
 
     // An operator who names the issuer lets the server choose no other host to be fetched from.
     let has_issuer = accounts.settings.issuer.is_some();
     let is_followed =
         |text: &&str| !has_issuer || Url::parse(text).is_ok_and(|it| it.origin() == url.origin());
-    let named = parameter(&challenge, "resource_metadata").filter(is_followed);
+    let named = parameter("resource_metadata").filter(is_followed);
     let named = named.map(|it| rule.check("resource_metadata", it)).transpose()?;
     let is_needed = named.is_some() && !has_issuer;
     let well_known = [url.path().trim_end_matches('/'), ""]
@@ -146,15 +147,8 @@ async fn describe(
         }
         None => ResourceMetadata::default(),
     };
-    let wanted =
-        parameter(&challenge, "scope").map(|it| it.split_whitespace().map(Into::into).collect());
+    let wanted = parameter("scope").map(|it| it.split_whitespace().map(Into::into).collect());
     Ok(ResourceMetadata { scopes_supported: wanted.or(metadata.scopes_supported), ..metadata })
-}
-
-fn parameter<'a>(challenge: &'a str, name: &str) -> Option<&'a str> {
-    let any = regex::Regex::new(r#"([\w-]+)\s*=\s*(?:"((?:[^"\\]|\\.)*)"|([^\s,]+))"#).ok()?;
-    let found = any.captures_iter(challenge).find(|it| it[1].eq_ignore_ascii_case(name))?;
-    Some(found.get(2).or(found.get(3))?.as_str())
 }
 
 /// Browsers see it, so it has no key in it.
