@@ -1,17 +1,8 @@
-//! A letter as Redis carries it: `MAILBOX FROM CONTENT`, on the channel of one process or of all.
-//! FROM is `-` if there is none. CONTENT is a sealed letter, or `-`, which closes the mailbox.
+//! A letter as Redis carries it: `MAILBOX FROM CONTENT`. FROM is `-` if there is none. CONTENT is a
+//! sealed letter, or `-`, which closes the mailbox.
 
-use redis::Cmd;
-
-use super::mailbox::Letter;
-use crate::store::redis_connection::script;
 use crate::ticket::{Binding, MailAddress, Seal, SealedLetter};
 
-pub const EVERYONE: &str = "mcpgate:relay:all";
-/// Redis disconnects a subscriber that falls a few megabytes behind. So a larger frame waits under a
-/// key that begins like this, and only the key is published.
-pub const PARCEL: &str = "mcpgate:relay:parcel:";
-const MAX_PUBLISHED: usize = 64 << 10;
 const NONE: &str = "-";
 
 pub struct Frame<'a> {
@@ -41,36 +32,18 @@ impl<'a> Frame<'a> {
     }
 }
 
-pub fn channel(process: u64) -> String {
-    format!("mcpgate:relay:{process:x}")
+pub fn sealed(
+    mailbox: u128,
+    from: Option<MailAddress>,
+    letter: &SealedLetter,
+    seal: &Seal,
+) -> String {
+    let head = head(mailbox, from);
+    format!("{head} {}", seal.seal(binding(&[&head]), letter))
 }
 
-/// Its reply is the number of processes that got it.
-pub fn publish(channel: &str, mailbox: u128, letter: &Letter, seal: &Seal) -> Cmd {
-    let (head, body) = (head(mailbox, letter.from), String::from_utf8_lossy(&letter.body.bytes));
-    let sealed = SealedLetter { subject: letter.subject, body: body.into() };
-    let frame = format!("{head} {}", seal.seal(binding(&[&head]), &sealed));
-    if frame.len() <= MAX_PUBLISHED || channel == EVERYONE {
-        return Cmd::publish(channel, frame);
-    }
-    const SOURCE: &str = "redis.call('SET', KEYS[1], ARGV[2], 'PX', 30000) \
-        return redis.call('PUBLISH', ARGV[1], KEYS[1])";
-    let key = format!("{PARCEL}{}", hex::encode(crate::random::random::<16>()));
-    let mut command = script(SOURCE, &[key]);
-    command.arg(channel).arg(frame);
-    command
-}
-
-pub fn collect(parcel: &str) -> Cmd {
-    script(
-        "local frame = redis.call('GET', KEYS[1]) redis.call('DEL', KEYS[1]) return frame",
-        &[parcel],
-    )
-}
-
-/// Tells the sender that nobody took its letter.
-pub fn bounce(to: MailAddress) -> Cmd {
-    Cmd::publish(channel(to.process), format!("{} {NONE}", head(to.mailbox, None)))
+pub fn closing(mailbox: u128) -> String {
+    format!("{} {NONE}", head(mailbox, None))
 }
 
 fn head(mailbox: u128, from: Option<MailAddress>) -> String {

@@ -1,6 +1,7 @@
 //! Passes letters to whatever holds a translated call: in memory within this process, and sealed
 //! through Redis to the others.
 
+mod commands;
 mod frame;
 mod mailbox;
 mod subscriber;
@@ -83,7 +84,7 @@ impl Relay {
             return outcome;
         }
         let fleet = self.fleet.as_ref().ok_or(Undelivered::NoFleet)?;
-        let command = frame::publish(&frame::channel(to.process), to.mailbox, &letter, seal);
+        let command = commands::publish(&commands::channel(to.process), to.mailbox, &letter, seal);
         for _ in 0..TRIES {
             if fleet
                 .query::<u64>(command.clone())
@@ -103,8 +104,8 @@ impl Relay {
         if to.process == self.process() {
             self.mailboxes.offer(to.mailbox, letter);
         } else if let Some(fleet) = &self.fleet {
-            drop(fleet.query::<u64>(frame::publish(
-                &frame::channel(to.process),
+            drop(fleet.query::<u64>(commands::publish(
+                &commands::channel(to.process),
                 to.mailbox,
                 letter,
                 seal,
@@ -117,7 +118,7 @@ impl Relay {
         self.mailboxes.offer(number, &letter);
         if let Some(fleet) = &self.fleet {
             letter.from.get_or_insert(MailAddress { process: self.process(), mailbox: 0 });
-            drop(fleet.query::<u64>(frame::publish(frame::EVERYONE, number, &letter, seal)));
+            drop(fleet.query::<u64>(commands::publish(commands::EVERYONE, number, &letter, seal)));
         }
     }
 

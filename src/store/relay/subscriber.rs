@@ -8,7 +8,8 @@ use redis::{Client, RedisResult};
 use tokio::sync::watch;
 use tokio::time::{sleep, timeout};
 
-use super::frame::{self, EVERYONE, Frame, PARCEL};
+use super::commands::{self, EVERYONE, PARCEL};
+use super::frame::Frame;
 use super::mailbox::{Letter, Mailboxes};
 use crate::buffer::Collector;
 use crate::store::fleet::TIMEOUT;
@@ -37,7 +38,7 @@ impl Subscriber {
     async fn listen(&self) -> Option<()> {
         let subscribe = async {
             let (mut sink, stream) = self.client.get_async_pubsub().await?.split();
-            sink.subscribe(frame::channel(self.mailboxes.process)).await?;
+            sink.subscribe(commands::channel(self.mailboxes.process)).await?;
             sink.subscribe(EVERYONE).await?;
             RedisResult::Ok((sink, stream))
         };
@@ -51,7 +52,8 @@ impl Subscriber {
             let message = message?;
             let mut text = message.get_payload::<String>().unwrap_or_default();
             if text.starts_with(PARCEL) {
-                let parcel = self.connection.query::<Option<String>>(&frame::collect(&text)).await;
+                let parcel =
+                    self.connection.query::<Option<String>>(&commands::collect(&text)).await;
                 text = parcel.ok().flatten().unwrap_or_default();
             }
             if let Some(frame) = Frame::parse(&text) {
@@ -77,7 +79,7 @@ impl Subscriber {
         let is_taken = letter.is_some_and(|letter| self.mailboxes.offer(frame.mailbox, &letter));
         if let Some(from) = frame.from.filter(|_| !is_taken && !is_broadcast) {
             let _the_sender_also_times_out =
-                self.connection.query::<u64>(&frame::bounce(from)).await;
+                self.connection.query::<u64>(&commands::bounce(from)).await;
         }
     }
 }

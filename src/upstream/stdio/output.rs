@@ -4,18 +4,20 @@ use std::ops::Range;
 use std::sync::Arc;
 
 use bytes::Bytes;
-use tokio::io::AsyncReadExt;
+use memchr::memmem;
+use tokio::io::{AsyncRead, AsyncReadExt};
 use tokio::net::unix::pipe;
 
 use crate::buffer::{Budget, Buffer, Collector};
+use crate::mcp::json::Raw;
 use crate::upstream::failure::Fault;
 
 const READ_SIZE: usize = 32 << 10;
 /// SDKs write a response's id either first or last.
 const EDGE: usize = 512;
 
-pub struct Output {
-    pipe: pipe::Receiver,
+pub struct Output<R = pipe::Receiver> {
+    pipe: R,
     buffer: Box<[u8]>,
     unread: Range<usize>,
     partial: Option<Partial>,
@@ -39,8 +41,8 @@ struct Partial {
     edges: Vec<u8>,
 }
 
-impl Output {
-    pub fn new(pipe: pipe::Receiver) -> Self {
+impl<R: AsyncRead + Unpin> Output<R> {
+    pub fn new(pipe: R) -> Self {
         Self { pipe, buffer: vec![0; READ_SIZE].into(), unread: 0..0, partial: None }
     }
 
@@ -75,6 +77,16 @@ impl Output {
     pub async fn discard(mut self) {
         let _either_way = tokio::io::copy(&mut self.pipe, &mut tokio::io::sink()).await;
     }
+}
+
+/// Whatever in the `edges` of a skipped line could be its id.
+pub fn ids_in(edges: &[u8]) -> impl Iterator<Item = Raw<'_>> {
+    const KEY: &str = r#""id""#;
+    memmem::find_iter(edges, KEY).filter_map(|at| {
+        let value = edges[at + KEY.len()..].trim_ascii_start().strip_prefix(b":")?;
+        let end = value.iter().position(|byte| b",}".contains(byte))?;
+        Raw::parse(str::from_utf8(&value[..end]).ok()?).ok()
+    })
 }
 
 impl Partial {

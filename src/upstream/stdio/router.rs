@@ -4,10 +4,9 @@ use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 use std::time::Duration;
 
 use bytes::Bytes;
-use memchr::memmem;
 
 use super::calls::{CallKind, IdKey, OpenCall, OpenQuestion};
-use super::output::{Line, Output};
+use super::output::{Line, Output, ids_in};
 use super::pool::Pool;
 use super::process::Process;
 use super::{roots, stderr};
@@ -120,13 +119,8 @@ impl Router<'_> {
     }
 
     fn skipped(&self, edges: &[u8], fault: Fault) -> Routed {
-        let key_at = |at: usize| {
-            let value = edges[at + r#""id""#.len()..].trim_ascii_start().strip_prefix(b":")?;
-            let end = value.iter().position(|byte| b",}".contains(byte))?;
-            IdKey::of(Raw::parse(str::from_utf8(&value[..end]).ok()?).ok()?)
-        };
         let mut calls = lock(&self.process.calls);
-        let mut ids = memmem::find_iter(edges, r#""id""#).filter_map(key_at);
+        let mut ids = ids_in(edges).filter_map(IdKey::of);
         match ids.find_map(|id| calls.remove(&id)) {
             Some(call) => self.finish(&call, Err(fault)),
             None => self.pool.warn("size", format_args!("skipped a line: {fault}")),

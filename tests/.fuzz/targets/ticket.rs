@@ -1,7 +1,10 @@
 //! Any contents come back from their ticket, for their own caller alone, and no other text opens.
-//! The ids that lead to a waiting call come back from their text.
+//! The ids that lead to a waiting call, and the frames between processes, come back from their text.
 
 #![no_main]
+
+#[path = "../../../src/store/relay/frame.rs"]
+mod frame;
 
 use std::fmt::{Debug, Display};
 use std::net::{IpAddr, SocketAddr};
@@ -9,7 +12,7 @@ use std::sync::LazyLock;
 
 use mcpgate_fuzz::mcp::Elicitation;
 use mcpgate_fuzz::ticket::{
-    Binding, EventId, MailAddress, QuestionId, ReplicaAddress, Seal, SealedLetter, Session,
+    self, Binding, EventId, MailAddress, QuestionId, ReplicaAddress, Seal, SealedLetter, Session,
     SessionMember, Subject, WaitingCall,
 };
 
@@ -56,7 +59,23 @@ libfuzzer_sys::fuzz_target!(|input: (Alteration, (u32, u64, u128), Vec<Member>, 
     check_id(question, alteration, QuestionId::parse);
     assert_eq!(QuestionId::parse(&waiting.to_string()), None);
     assert_eq!(WaitingCall::parse(&question.to_string()), None);
+
+    check_frame(number, (round % 2 == 0).then_some(holder), value, alteration);
 });
+
+/// A letter opens only for the mailbox, and from the sender, that it was sealed with.
+fn check_frame(mailbox: u128, from: Option<MailAddress>, body: &str, alteration: Alteration<'_>) {
+    let letter = || SealedLetter { subject: Subject::Answer, body: body.into() };
+    let open = |text: &str| {
+        let frame = frame::Frame::parse(text)?;
+        Some((frame.mailbox, frame.from, frame.open(&SEAL)?))
+    };
+    let text = frame::sealed(mailbox, from, &letter(), &SEAL);
+    assert_eq!(open(&text), Some((mailbox, from, letter())));
+    assert!(open(&altered(&text, alteration)).is_none_or(|it| it == (mailbox, from, letter())));
+    assert_eq!(open(body), None);
+    assert!(frame::Frame::parse(&frame::closing(mailbox)).is_some_and(|frame| frame.closes()));
+}
 
 fn check_ticket<T: PartialEq + Debug>(
     ticket: &str,
