@@ -88,13 +88,12 @@ impl Explain {
         let (mut limits, mut once, mut approve, mut hook) = (Vec::new(), None, None, None);
         for gate in &gates {
             match gate {
-                // Whether a caller has connected is in the store, which `explain` does not open.
-                Gate::Connect(_) => {}
                 Gate::Limit(gate) => limits.extend(&gate.limits),
                 Gate::Once(gate) => once = Some(gate),
                 Gate::Approve(gate) => approve = Some(gate),
                 Gate::Hook(gate) => hook = Some(gate),
-                Gate::Delivery(_) | Gate::Stop(_) => {}
+                // Such as whether a caller has connected: that is in the store, which is not opened.
+                _ => {}
             }
         }
         limits.sort_by_key(|limit| limit.rule.line());

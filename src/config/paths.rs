@@ -181,11 +181,6 @@ impl GuardedUpstream {
         self.blocks().map(|block| block.selector).chain(common.map(|(selector, _)| selector))
     }
 
-    pub fn has_gates(&self) -> bool {
-        let has_none = self.limits.is_empty() && self.once.is_empty() && self.hook.is_empty();
-        !(has_none && self.approve.blocks.is_empty()) || self.connects_accounts()
-    }
-
     /// Whether a `deny`, `limit`, `once` or `approve` block selects `subject`.
     pub(super) fn restricts(&self, subject: &Subject<'_>) -> bool {
         self.policy.deny.first_touching(subject).is_some()

@@ -14,7 +14,6 @@ pub struct Endpoint {
     pub mount: Arc<Mount>,
     /// In file order, which is the order of routing.
     pub members: Vec<Member>,
-    pub has_gates: bool,
     has_observers: bool,
 }
 
@@ -46,7 +45,6 @@ impl Endpoint {
             Arc::new(Self {
                 mount: mount.into(),
                 members: upstreams.iter().map(|it| members[&it.name].clone()).collect(),
-                has_gates: upstreams.iter().any(|it| it.has_gates()),
                 has_observers: upstreams.iter().any(|it| it.mode == Mode::Observe),
             })
         };

@@ -22,7 +22,7 @@ impl ConnectGate {
     pub fn select(authorized: &Authorized, request: &Verified<'_>) -> Option<Self> {
         let ([leg], call) = (authorized.legs(), authorized.call()) else { return None };
         let credential =
-            leg.backend.credential().filter(|_| leg.backend.config.connects_accounts())?;
+            leg.backend.config.connects_accounts().then(|| leg.backend.credential())??;
         let is_call = matches!(
             call.topic()?,
             Topic::Tool | Topic::Prompt | Topic::Resource | Topic::Extension

@@ -33,12 +33,6 @@ impl LimitGate {
         let Intent::Call { method, method_name, name, .. } = &request.intent else {
             return None;
         };
-        let kind = match method.topic {
-            Topic::Tool => Some(SubjectKind::Tool),
-            Topic::Prompt => Some(SubjectKind::Prompt),
-            Topic::Resource => Some(SubjectKind::Resource),
-            _ => None,
-        };
         let (call, mut selected) = (authorized.call(), Vec::<(Mode, &Limit)>::new());
         let legs = authorized.legs();
         for (index, leg) in legs.iter().enumerate() {
@@ -55,6 +49,12 @@ impl LimitGate {
             if is_retry && endpoint.members[leg.member].holds_calls_for(call.client_era) {
                 continue;
             }
+            let kind = match method.topic {
+                Topic::Tool => Some(SubjectKind::Tool),
+                Topic::Prompt => Some(SubjectKind::Prompt),
+                Topic::Resource => Some(SubjectKind::Resource),
+                _ => None,
+            };
             let named = kind.zip(name.as_ref().map(|name| &*name.value));
             let limits = upstream.limits_on(&method_name.value, named);
             selected.extend(limits.map(|limit| (upstream.mode, limit)));

@@ -63,13 +63,6 @@ pub struct Review {
 
 /// In the order in which they are passed. It does no I/O, so a rehearsal can run it too.
 pub fn select(endpoint: &Endpoint, authorized: &Authorized, request: &Verified<'_>) -> Vec<Gate> {
-    // An answer may be to a question from before a reload.
-    let may_have_any = endpoint.has_gates || authorized.call().kind == RequestKind::Response;
-    if may_have_any { select_each(endpoint, authorized, request) } else { Vec::new() }
-}
-
-#[inline(never)]
-fn select_each(endpoint: &Endpoint, authorized: &Authorized, request: &Verified<'_>) -> Vec<Gate> {
     let mut gates = Vec::new();
     if authorized.call().calls_connect() {
         return gates;
@@ -88,6 +81,7 @@ fn select_each(endpoint: &Endpoint, authorized: &Authorized, request: &Verified<
     if let Some(gate) = LimitGate::select(endpoint, authorized, request) {
         gates.push(Gate::Limit(gate));
     }
+    // An answer may be to a question from before a reload.
     if endpoint.mount.approves || call.kind == RequestKind::Response {
         let gate = tool.and_then(|(member, name)| ApproveGate::select(member, call, name, request));
         let stray = || request.round.and_then(ApproveGate::stray_round).map(Gate::Stop);
@@ -178,14 +172,15 @@ async fn pass_each(
 }
 
 impl Gate {
-    /// A refusal that follows from the request alone. These come before any gate is charged.
+    /// A refusal that follows from the request alone, given early so that no gate before it is
+    /// charged.
     pub fn objection(&self) -> Option<&Refusal> {
         match self {
-            Self::Connect(_) | Self::Limit(_) | Self::Delivery(_) => None,
             Self::Stop(refusal) => Some(refusal),
             Self::Hook(gate) => gate.objection(),
             Self::Approve(gate) => gate.objection(),
             Self::Once(gate) => gate.objection(),
+            _ => None,
         }
     }
 }
