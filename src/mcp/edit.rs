@@ -82,14 +82,8 @@ impl Edits {
     }
 
     pub fn apply(mut self, source: &Bytes) -> Pieces {
-        match &self.0[..] {
-            [] => return source.clone().into(),
-            // Nearly every message: only its id changes.
-            [(at, new)] if source.len() < MIN_SIZE_TO_SLICE => {
-                let parts = [&source[..at.start], new.as_bytes(), &source[at.end..]];
-                return Bytes::from(parts.concat()).into();
-            }
-            _ => {}
+        if self.0.is_empty() {
+            return source.clone().into();
         }
         self.0.sort_by_key(|(range, _)| range.start);
         if source.len() < MIN_SIZE_TO_SLICE || self.0.len() > MAX_EDITS_TO_SLICE {

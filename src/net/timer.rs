@@ -3,13 +3,13 @@
 use std::cell::Cell;
 use std::future::poll_fn;
 use std::pin::Pin;
-use std::task::{Poll, ready};
+use std::task::Poll;
 use std::time::Duration;
 
 use tokio::time::{Instant, Sleep, sleep};
 
-/// Keeps its place in the runtime's timer wheel between uses, and is put off only when it goes
-/// off too early.
+/// Keeps its place in the runtime's timer wheel between uses: putting a deadline off costs far
+/// less than entering a new one.
 #[derive(Default)]
 pub struct Timer(Cell<Option<Pin<Box<Sleep>>>>);
 
@@ -20,20 +20,16 @@ impl Timer {
         limit: Duration,
         mut work: Pin<&mut impl Future<Output = T>>,
     ) -> Option<T> {
-        let deadline = Instant::now().checked_add(limit);
-        let spare = self.0.take().filter(|spare| Some(spare.deadline()) <= deadline);
-        let mut alarm = spare.unwrap_or_else(|| Box::pin(sleep(limit)));
-        let outcome = poll_fn(|cx| {
-            if let Poll::Ready(outcome) = work.as_mut().poll(cx) {
-                return Poll::Ready(Some(outcome));
+        let mut alarm = match (self.0.take(), Instant::now().checked_add(limit)) {
+            (Some(mut spare), Some(deadline)) => {
+                spare.as_mut().reset(deadline);
+                spare
             }
-            loop {
-                ready!(alarm.as_mut().poll(cx));
-                match deadline.filter(|&deadline| deadline > alarm.deadline()) {
-                    Some(deadline) => alarm.as_mut().reset(deadline),
-                    None => return Poll::Ready(None),
-                }
-            }
+            _ => Box::pin(sleep(limit)),
+        };
+        let outcome = poll_fn(|cx| match work.as_mut().poll(cx) {
+            Poll::Ready(outcome) => Poll::Ready(Some(outcome)),
+            Poll::Pending => alarm.as_mut().poll(cx).map(|()| None),
         })
         .await;
         self.0.set(Some(alarm));

@@ -3,7 +3,6 @@
 use std::fmt;
 use std::str::FromStr;
 
-use arrayvec::ArrayVec;
 use aws_lc_rs::digest::{Context, SHA256};
 use serde::{Deserialize, Serialize};
 
@@ -16,19 +15,10 @@ pub struct Hasher(Context);
 
 impl Digest {
     pub fn of(parts: impl IntoIterator<Item = impl AsRef<[u8]>>) -> Self {
-        // As `Hasher::add` would take them, but short ones together: a call costs more than a copy.
-        let (mut hasher, mut short) = (Hasher::default(), ArrayVec::<u8, 192>::new());
+        let mut hasher = Hasher::default();
         for part in parts {
-            let part = part.as_ref();
-            if short.remaining_capacity() < size_of::<u64>() + part.len() {
-                hasher.0.update(&short.take());
-                hasher.add(part);
-            } else {
-                short.extend((part.len() as u64).to_be_bytes());
-                short.try_extend_from_slice(part).expect("there is room");
-            }
+            hasher.add(part);
         }
-        hasher.0.update(&short);
         hasher.finish()
     }
 

@@ -42,11 +42,7 @@ impl<'a> Object<'a> {
     }
 
     pub fn string(&self, key: &str) -> Option<String> {
-        let text = self.get(key)?;
-        match text.strip_prefix('"')?.strip_suffix('"')? {
-            plain if !plain.contains('\\') => Some(plain.into()),
-            _ => serde_json::from_str(text).ok(),
-        }
+        serde_json::from_str(self.get(key)?).ok()
     }
 
     /// Empty if the member is anything but an object.

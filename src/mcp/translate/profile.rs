@@ -62,7 +62,7 @@ impl ClientProfile {
 
     /// The JSON text of its `clientInfo`.
     pub fn info(&self) -> String {
-        [r#"{"name":"#, &quote(&self.name), r#","version":"#, &quote(&self.release), "}"].concat()
+        format!(r#"{{"name":{},"version":{}}}"#, quote(&self.name), quote(&self.release))
     }
 
     /// Whether it has declared that it answers a server's request like this one.
@@ -92,10 +92,7 @@ impl ClientProfile {
             capabilities.set("roots", "{}");
         }
         let text = |key, otherwise: &str| match info.string(key) {
-            Some(text) if text.len() > MAX_NAME_CHARS => {
-                text.chars().take(MAX_NAME_CHARS).collect()
-            }
-            Some(text) => text,
+            Some(text) => text.chars().take(MAX_NAME_CHARS).collect(),
             None => otherwise.to_owned(),
         };
         Self {
