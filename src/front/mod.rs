@@ -32,6 +32,14 @@ use crate::budget::Owner;
 use crate::gateway::{self, Exchange, Refusal, Requester, Snapshot, Worker};
 use crate::mcp::mirror::REQUEST_ID;
 
+/// What is learned of a request on the way, and shapes its response even if that is a refusal.
+#[derive(Default)]
+struct ClientDetails {
+    /// Present if that origin may call.
+    origin: Option<HeaderValue>,
+    requester: Requester,
+}
+
 /// Boxed, because hyper would copy so large a future several times, and keep room for it between requests.
 pub fn handle(
     worker: Rc<Worker>,
@@ -47,17 +55,10 @@ pub fn handle(
     let upload = peer.uploads.begin();
     // Allocated first, so that it is built in place.
     Box::into_pin(Box::write(Box::new_uninit(), async move {
-        let (mut origin, mut requester) = (None, Requester::default());
-        let response = answer(
-            &exchange,
-            snapshot,
-            &peer,
-            &mut parts,
-            (body, upload),
-            &mut origin,
-            &mut requester,
-        )
-        .await;
+        let mut client = ClientDetails::default();
+        let response =
+            answer(&exchange, snapshot, &peer, &mut parts, body, upload, &mut client).await;
+        let ClientDetails { origin, requester } = client;
         let mut response =
             response.unwrap_or_else(|refusal| response::refusal(&exchange, &requester, refusal));
         finish(&exchange, origin, &mut response);
@@ -65,15 +66,14 @@ pub fn handle(
     }))
 }
 
-/// `origin` is set to the request's, if that may call.
 async fn answer(
     exchange: &Rc<Exchange>,
     snapshot: Arc<Snapshot>,
     peer: &Peer,
     parts: &mut Parts,
-    (body, upload): (Incoming, Upload),
-    origin: &mut Option<HeaderValue>,
-    requester: &mut Requester,
+    body: Incoming,
+    upload: Upload,
+    ClientDetails { origin, requester }: &mut ClientDetails,
 ) -> Result<Response<Body>, Refusal> {
     let has_key_header;
     let (context, endpoint, body) = {

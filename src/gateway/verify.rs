@@ -223,16 +223,18 @@ fn compare(
     in_body: &str,
     is_required: bool,
 ) -> Result<(), Refusal> {
-    let problem = match sent {
-        Some(sent) if sent != in_body => format!("says {:?}", truncated(sent)),
-        None if is_required => "is missing".into(),
-        _ => return Ok(()),
-    };
+    let agrees = sent.map_or(!is_required, |sent| sent == in_body);
+    if agrees { Ok(()) } else { Err(mismatch(header, sent, in_body)) }
+}
+
+#[cold]
+fn mismatch(header: &str, sent: Option<&str>, in_body: &str) -> Refusal {
+    let problem = sent.map_or("is missing".into(), |sent| format!("says {:?}", truncated(sent)));
     let message = format_args!(
         "the {header} header {problem}, but the body says {:?}; they must agree",
         truncated(in_body)
     );
-    Err(Reason::HeaderMismatch.because(message))
+    Reason::HeaderMismatch.because(message)
 }
 
 /// An extension says for itself what its `Mcp-Name` mirrors. By custom that is `name` or `uri`.

@@ -106,9 +106,8 @@ impl IdSpace {
 
 impl From<u128> for Tag {
     fn from(number: u128) -> Self {
-        let mut digits = [0; DIGITS];
-        hex::encode_to_slice(number.to_be_bytes(), &mut digits).expect("16 bytes are 32 digits");
-        Self(ArrayString::from_byte_string(&digits).expect("hex digits are UTF-8"))
+        let mut digits = hex::Buffer::<{ DIGITS / 2 }>::new();
+        Self(ArrayString::from(digits.format(&number.to_be_bytes())).expect("the digits fit"))
     }
 }
 

@@ -178,11 +178,9 @@ pub fn is_number(text: &str) -> bool {
 }
 
 fn digits(bytes: &[u8], at: usize) -> Scanned {
-    let mut end = at;
-    while bytes.get(end).is_some_and(u8::is_ascii_digit) {
-        end += 1;
-    }
-    if end > at { Ok(end) } else { Err(InvalidAt(at)) }
+    let rest = bytes.get(at..).unwrap_or_default();
+    let count = rest.iter().position(|byte| !byte.is_ascii_digit()).unwrap_or(rest.len());
+    if count > 0 { Ok(at + count) } else { Err(InvalidAt(at)) }
 }
 
 fn keyword(bytes: &[u8], at: usize, keyword: &[u8]) -> Scanned {

@@ -40,7 +40,7 @@ impl<'a> Raw<'a> {
     }
 
     /// `None` for another type, and for half a surrogate pair, which parsers read differently.
-    #[inline]
+    #[inline(always)]
     pub fn as_str(self) -> Option<Cow<'a, str>> {
         if self.is_plain {
             Some(Cow::Borrowed(&self.text[1..self.text.len() - 1]))
@@ -70,11 +70,13 @@ impl<'a> Field<'a> {
     }
 
     /// Like `get`, but `null` counts as absent, as it does for the SDKs' optional members.
+    #[inline(always)]
     pub fn given(self) -> Result<Option<Raw<'a>>, Error> {
         Ok(self.get()?.filter(|raw| !raw.is_null()))
     }
 
     /// A required string. `path` names it in the error.
+    #[inline(always)]
     pub fn string(self, path: &'static str) -> Result<Text<'a>, Error> {
         let text = self.get()?.and_then(Text::of);
         text.ok_or(Error::Expected(path, "a string"))
@@ -93,6 +95,7 @@ pub struct Text<'a> {
 }
 
 impl<'a> Text<'a> {
+    #[inline(always)]
     pub fn of(raw: Raw<'a>) -> Option<Self> {
         raw.as_str().map(|value| Self { value, raw })
     }
@@ -102,6 +105,7 @@ pub fn quote(text: &str) -> String {
     serde_json::to_string(text).expect("a string always serializes")
 }
 
+#[inline(never)]
 fn unescape(text: &str) -> Option<Cow<'_, str>> {
     let inner = text.strip_prefix('"')?.strip_suffix('"')?;
     if inner.contains('\\') {
