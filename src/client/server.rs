@@ -88,6 +88,11 @@ impl Server {
         Self::run_by(Backend::new(Upstream::running(command).into(), None))
     }
 
+    /// `None` if it has replicas, which are asked an address at a time.
+    pub fn without_url(upstream: &Arc<Upstream>) -> Option<Self> {
+        upstream.targets.is_empty().then(|| Self::run_by(Backend::new(upstream.clone(), None)))
+    }
+
     pub fn instance(backend: &Backend, instance: &Instance) -> Self {
         match instance.socket() {
             Some((target, address)) => Self::replica(&backend.config, target, address),
@@ -175,7 +180,7 @@ impl Server {
             None => self.ask_any_address(kind, &post, deadline).await?,
         };
         self.note_session(answer.session.as_deref());
-        Reply::read(answer, post.awaited, deadline).await
+        Reply::read(*answer, post.awaited, deadline).await
     }
 
     async fn ask_process(
@@ -183,7 +188,7 @@ impl Server {
         backend: &Backend,
         kind: RequestKind,
         post: &Post,
-    ) -> Result<Answer, Fault> {
+    ) -> Result<Box<Answer>, Fault> {
         let instance = backend.instances().pop().ok_or(Fault::NoInstance)?;
         self.send_to((backend, &instance), kind, post).await.map_err(|failure| failure.fault)
     }
@@ -193,7 +198,7 @@ impl Server {
         (backend, instance): (&Backend, &Instance),
         kind: RequestKind,
         post: &Post,
-    ) -> Result<Answer, Failure> {
+    ) -> Result<Box<Answer>, Failure> {
         let mut headers = self.headers.clone();
         headers.extend(post.headers.clone());
         let request = &mut Request {
@@ -213,7 +218,7 @@ impl Server {
         kind: RequestKind,
         post: &Post,
         deadline: Instant,
-    ) -> Result<Answer, Error> {
+    ) -> Result<Box<Answer>, Error> {
         let upstream = Upstream::at(&self.url, self.tls.clone(), self.proxy.clone(), self.timeout);
         let upstream = upstream.ok_or_else(|| Error::Unreachable("invalid URL".into()))?;
         let backend = Backend::new(Arc::new(upstream), None);
@@ -221,7 +226,7 @@ impl Server {
         let addresses = self.addresses(target, deadline).await;
         let mut last = io::Error::from(io::ErrorKind::AddrNotAvailable);
         for address in addresses.map_err(|error| self.unreachable(&error))? {
-            let instance = Instance::Http(Replica::new(&backend.config, target, address).into());
+            let instance = Arc::new(Replica::new(&backend.config, target, address)).into();
             match self.send_to((&backend, &instance), kind, post).await {
                 Ok(answer) => return Ok(answer),
                 Err(Failure { fault: Fault::Timeout(_), maybe_sent: false }) => {

@@ -36,7 +36,7 @@ pub use auth::Auth;
 pub use command::{Command, ProcessTable};
 pub use credentials::{SHORTEST_SECRET, hide_secrets, holds_key, looks_like_key};
 pub use error::ConfigError;
-pub use file::{Ids, Limits, Mode, Probe, Refusals, WhenFull, schema};
+pub use file::{Ids, Limits, Mode, Probe, Refusals, Timeouts, WhenFull, schema};
 pub use forwarding::{is_twin, stops_either_way, stops_request};
 pub use hook::{Hook, HookFormat, Phase};
 pub use inputs::{Inputs, read_file, read_text};

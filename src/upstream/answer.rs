@@ -14,6 +14,7 @@ use super::instance::Instance;
 use super::message::RawMessage;
 use crate::mcp::media::{JSON, SSE};
 
+/// Passed boxed, since it is large and is handed up through every stage.
 pub struct Answer {
     pub instance: Instance,
     pub fate: Fate,
@@ -60,7 +61,10 @@ pub enum Messages {
 
 /// An HTTP upstream's status and headers, on their way to the front. What became of the request is
 /// in its [`Fate`].
-pub struct ReplyHead(Box<(StatusCode, HeaderMap)>);
+pub struct ReplyHead {
+    status: StatusCode,
+    headers: HeaderMap,
+}
 
 impl Fate {
     pub fn is_success(self) -> bool {
@@ -85,16 +89,16 @@ impl Messages {
 
 impl ReplyHead {
     pub fn new(status: StatusCode, headers: HeaderMap) -> Self {
-        Self(Box::new((status, headers)))
+        Self { status, headers }
     }
 
     pub fn into_parts(self) -> (StatusCode, HeaderMap) {
-        *self.0
+        (self.status, self.headers)
     }
 
     /// The form in which `once` stores it.
     pub fn code(&self) -> u16 {
-        self.0.0.as_u16()
+        self.status.as_u16()
     }
 
     pub fn from_code(code: u16) -> Option<Self> {
@@ -105,27 +109,27 @@ impl ReplyHead {
 
     /// Whether clients take it as a sign that their session is over.
     pub fn is_not_found(&self) -> bool {
-        self.0.0 == StatusCode::NOT_FOUND
+        self.status == StatusCode::NOT_FOUND
     }
 
     /// For when one message of a stream is to be the whole reply.
     pub fn label_as_json(&mut self) {
-        self.0.1.insert(header::CONTENT_TYPE, JSON);
+        self.headers.insert(header::CONTENT_TYPE, JSON);
     }
 
     /// For when a whole reply is to be the beginning of a stream.
     pub fn label_as_stream(&mut self) {
         self.set_status(StatusCode::OK);
-        self.0.1.insert(header::CONTENT_TYPE, SSE);
+        self.headers.insert(header::CONTENT_TYPE, SSE);
     }
 
     pub fn set_status(&mut self, status: StatusCode) {
-        self.0.0 = status;
+        self.status = status;
     }
 
     /// Whether the upstream wants the client to sign in, or to get more scopes.
     pub fn is_challenge(&self) -> bool {
-        matches!(self.0.0, StatusCode::UNAUTHORIZED | StatusCode::FORBIDDEN)
+        matches!(self.status, StatusCode::UNAUTHORIZED | StatusCode::FORBIDDEN)
     }
 }
 

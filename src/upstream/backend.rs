@@ -1,31 +1,36 @@
 //! The way to one upstream, whatever its transport.
 
+use std::any::Any;
 use std::ops::Deref;
 use std::sync::Arc;
 use std::sync::atomic::AtomicBool;
 
+use futures_util::future::LocalBoxFuture;
+
 use super::answer::Answer;
 use super::failure::Failure;
-use super::http::deliver::{deliver, is_direct};
 use super::http::replicas::Replicas;
-use super::http::send::send;
 use super::management::Management;
-use super::request::{Forwarded, Request, Sender};
+use super::request::Request;
 use super::stdio::deliver::Stdio;
 use super::translate::Translator;
 use super::transports::Transports;
+use super::{http, stdio};
 use crate::config::Upstream;
 use crate::throttle::Throttle;
 
 pub struct Backend {
     pub config: Arc<Upstream>,
     transport: Transport,
+    /// The same transport, for all but sending.
+    management: Arc<dyn Management>,
     pub translator: Translator,
     pub warnings: Throttle,
     /// Set when it is left out for being down, so that even a short outage is noticed to end.
     pub was_skipped: AtomicBool,
 }
 
+/// An enum, so that sending a plain call allocates no future.
 enum Transport {
     Http(Arc<Replicas>),
     Stdio(Arc<Stdio>),
@@ -34,25 +39,11 @@ enum Transport {
 impl Backend {
     /// Takes health, connections, processes and held sessions over from `previous`.
     pub fn new(config: Arc<Upstream>, previous: Option<&Self>) -> Self {
-        let transport = match (config.command.clone(), previous.map(|it| &it.transport)) {
-            (Some(command), Some(Transport::Stdio(previous))) => {
-                Transport::Stdio(Stdio::new(config.clone(), command, Some(previous)).into())
-            }
-            (Some(command), _) => {
-                Transport::Stdio(Stdio::new(config.clone(), command, None).into())
-            }
-            (None, Some(Transport::Http(previous))) => {
-                Transport::Http(Replicas::new(config.clone(), Some(previous)).into())
-            }
-            (None, _) => Transport::Http(Replicas::new(config.clone(), None).into()),
-        };
-        Self {
-            transport,
-            translator: previous.map(|previous| previous.translator.clone()).unwrap_or_default(),
-            warnings: Throttle::default(),
-            was_skipped: AtomicBool::new(false),
-            config,
+        if let Some(command) = config.command.clone() {
+            let make = |config, previous: Option<&_>| Stdio::new(config, command, previous);
+            return Self::over(Transport::Stdio, make, config, previous);
         }
+        Self::over(Transport::Http, Replicas::new, config, previous)
     }
 
     /// The one way to an upstream. It waits for the answer's beginning, up to `timeouts.reply`, and
@@ -61,36 +52,40 @@ impl Backend {
         &self,
         transports: &Transports,
         request: &mut Request<'_>,
-    ) -> Result<Answer, Failure> {
-        let replicas = match &self.transport {
-            Transport::Http(replicas) => replicas,
-            Transport::Stdio(stdio) => {
-                return Box::pin(self.send_stdio(stdio, transports, request)).await;
+    ) -> Result<Box<Answer>, Failure> {
+        let translator = &self.translator;
+        match &self.transport {
+            Transport::Http(replicas) => {
+                http::transport::send(replicas, translator, transports, request).await
             }
-        };
-        if let Some(direction) = Translator::direction(&self.config, request) {
-            let as_it_is =
-                async |request: &mut Request<'_>| deliver(replicas, transports, request).await;
-            return Box::pin(self.translator.send(direction, replicas.clone(), request, as_it_is))
-                .await;
+            Transport::Stdio(stdio) => {
+                Box::pin(stdio::transport::send(stdio, translator, transports, request)).await
+            }
         }
-        if is_direct(replicas) {
-            return send(replicas, transports, request, None).await;
-        }
-        Box::pin(deliver(replicas, transports, request)).await
     }
 
-    async fn send_stdio(
-        &self,
-        stdio: &Arc<Stdio>,
-        transports: &Transports,
-        request: &mut Request<'_>,
-    ) -> Result<Answer, Failure> {
-        let Sender::Client(Forwarded { client: Some(client), .. }) = &request.sender else {
-            return stdio.examine(transports, request).await;
-        };
-        let (client, server) = (client.era, stdio.greeting().await?.era);
-        self.translator.speak_for(client, server, stdio.clone(), request).await
+    /// Its background work, which runs until it is dropped.
+    pub fn monitor(&self) -> LocalBoxFuture<'static, ()> {
+        self.management.clone().monitor()
+    }
+
+    /// `make` gets the transport from before a reload, if that was of the same kind.
+    fn over<T: Management>(
+        variant: fn(Arc<T>) -> Transport,
+        make: impl FnOnce(Arc<Upstream>, Option<&T>) -> T,
+        config: Arc<Upstream>,
+        previous: Option<&Self>,
+    ) -> Self {
+        let same_kind = previous.and_then(|it| (&*it.management as &dyn Any).downcast_ref());
+        let made = Arc::new(make(config.clone(), same_kind));
+        Self {
+            transport: variant(made.clone()),
+            management: made,
+            translator: previous.map(|previous| previous.translator.clone()).unwrap_or_default(),
+            warnings: Throttle::default(),
+            was_skipped: AtomicBool::new(false),
+            config,
+        }
     }
 }
 
@@ -98,9 +93,6 @@ impl Deref for Backend {
     type Target = dyn Management;
 
     fn deref(&self) -> &Self::Target {
-        match &self.transport {
-            Transport::Http(replicas) => replicas,
-            Transport::Stdio(stdio) => &**stdio,
-        }
+        &*self.management
     }
 }

@@ -1,5 +1,6 @@
 //! One running copy of an upstream, whatever its transport.
 
+use std::any::Any;
 use std::fmt::Display;
 use std::ops::Deref;
 use std::sync::Arc;
@@ -8,30 +9,33 @@ use std::sync::atomic::Ordering::Relaxed;
 use bytesize::ByteSize;
 
 use super::failure::Fault;
-use super::http::replica::Replica;
 use super::instance_state::InstanceState;
-use super::stdio::pool::Pool;
 use crate::ticket::ReplicaValue;
 
+/// A replica, or all the processes of a command.
 #[derive(Clone)]
-pub enum Instance {
-    Http(Arc<Replica>),
-    /// All the processes of a command. A request's caller chooses among them, and no ticket does.
-    Stdio(Arc<Pool>),
+pub struct Instance(Arc<dyn InstanceState>);
+
+impl<T: InstanceState> From<Arc<T>> for Instance {
+    fn from(state: Arc<T>) -> Self {
+        Self(state)
+    }
 }
 
 impl Deref for Instance {
     type Target = dyn InstanceState;
 
     fn deref(&self) -> &Self::Target {
-        match self {
-            Self::Http(replica) => &**replica,
-            Self::Stdio(pool) => &**pool,
-        }
+        &*self.0
     }
 }
 
 impl Instance {
+    /// As its own transport knows it.
+    pub(super) fn downcast<T: InstanceState>(&self) -> Option<Arc<T>> {
+        (self.0.clone() as Arc<dyn Any + Send + Sync>).downcast().ok()
+    }
+
     /// One of its own values, such as a task id, with what it takes to bring that back to it.
     pub fn value(&self, value: &str) -> ReplicaValue {
         let upstream = self.upstream().to_string();
@@ -43,12 +47,6 @@ impl Instance {
         self.log_warning(topic, format_args!("{message}"));
     }
 
-    /// Tells the operator which instance it was, since the client is told only the upstream.
-    pub fn misbehaved(&self, topic: &'static str, what: impl Display) -> Fault {
-        self.log_warning(topic, format_args!("{} {what}", self.noun()));
-        Fault::Misbehaved(what.to_string())
-    }
-
     /// Blames this instance for a reply that is too large. Other faults pass unchanged.
     pub fn report(&self, fault: Fault, max_message: usize) -> Fault {
         let Fault::TooLarge = fault else {
@@ -56,7 +54,7 @@ impl Instance {
         };
         let limit = ByteSize(max_message as u64);
         let what = format_args!("sent a message larger than limits.reply_message ({limit})");
-        self.misbehaved("size", what)
+        self.misbehaved("size", &what)
     }
 
     pub fn foreign_replies(&self) -> u64 {

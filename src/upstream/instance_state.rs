@@ -1,16 +1,18 @@
 //! What every transport tells of one running copy of an upstream.
 
-use std::fmt::Arguments;
+use std::any::Any;
+use std::fmt::{Arguments, Display};
 use std::net::SocketAddr;
 use std::sync::Arc;
 use std::sync::atomic::AtomicU64;
 
+use super::failure::Fault;
 use super::http::health::Outage;
 use super::stdio::pool::ProcessCounts;
 use crate::config::Target;
 use crate::ticket::ReplicaAddress;
 
-pub trait InstanceState {
+pub trait InstanceState: Any + Send + Sync {
     fn upstream(&self) -> &Arc<str>;
 
     /// As logs and metrics show it.
@@ -22,7 +24,7 @@ pub trait InstanceState {
     /// What a warning calls it, such as "the replica".
     fn noun(&self) -> &'static str;
 
-    /// Where to connect in order to reach it, unless the gateway runs it.
+    /// Present if it is an HTTP replica, which the gateway's own client dials by itself.
     fn socket(&self) -> Option<(&Target, SocketAddr)> {
         None
     }
@@ -48,6 +50,12 @@ pub trait InstanceState {
     fn outage(&self) -> Option<Outage>;
 
     fn log_warning(&self, topic: &'static str, message: Arguments<'_>);
+
+    /// Tells the operator which instance it was, since the client is told only the upstream.
+    fn misbehaved(&self, topic: &'static str, what: &dyn Display) -> Fault {
+        self.log_warning(topic, format_args!("{} {what}", self.noun()));
+        Fault::Misbehaved(what.to_string())
+    }
 
     fn foreign_reply_counter(&self) -> &AtomicU64;
 }

@@ -1,5 +1,6 @@
 //! All that is asked of a transport apart from sending: starting, stopping, and how it fares.
 
+use std::any::Any;
 use std::sync::Arc;
 
 use async_trait::async_trait;
@@ -18,12 +19,12 @@ use crate::buffer::Buffer;
 use crate::mcp::Era;
 
 #[async_trait(?Send)]
-pub trait Management {
+pub trait Management: Any + Send + Sync {
     /// Does what must be done before it can take requests, without waiting long.
     async fn prepare(&self);
 
     /// Its background work, which runs until it is dropped.
-    fn monitor(&self) -> LocalBoxFuture<'static, ()>;
+    fn monitor(self: Arc<Self>) -> LocalBoxFuture<'static, ()>;
 
     /// Waits for whatever must run before a request's time can begin to count.
     async fn start(&self) -> Result<(), Failure> {

@@ -9,7 +9,9 @@ use serde_json::{Value, json};
 use crate::cli::output::warn;
 use crate::cli::remote;
 use crate::client::{Error, Server, Session};
-use crate::config::{Command, GuardedUpstream, Offer, PathConfig, find_possible_typos, find_typos};
+use crate::config::{
+    GuardedUpstream, Offer, PathConfig, Timeouts, find_possible_typos, find_typos,
+};
 use crate::mcp::json::Raw;
 use crate::mcp::list::List;
 use crate::policy::SubjectKind;
@@ -47,9 +49,8 @@ pub async fn problems(paths: &[PathConfig]) -> Vec<String> {
 
 /// From its command, or from the first replica that answers.
 async fn offer(upstream: &GuardedUpstream) -> Result<Offer, String> {
-    if let Some(command) = &upstream.command {
-        let mut server = Server::command(Command::clone(command));
-        server.timeout = server.timeout.max(upstream.timeouts.list.0);
+    if let Some(mut server) = Server::without_url(&upstream.upstream) {
+        server.timeout = server.timeout.max(Timeouts::default().list.0);
         let offer = remote::with_cleanup(&server, ask(upstream, &server)).await;
         return offer.map_err(|error| error.to_string());
     }

@@ -13,15 +13,15 @@ use super::variants;
 use crate::cli::output::warn;
 use crate::cli::remote::{self, Options, Progress};
 use crate::client::{Error, Server};
-use crate::config::{Command, Target};
+use crate::config::Target;
 use crate::policy::{Pins, SubjectKind};
 use crate::text;
 use crate::upstream::Credential;
 
 /// What they all agree on. To pin less would approve a replica that nobody has seen.
 pub async fn survey(pinned: &Pinned<'_>, options: &Options) -> Result<Definitions, String> {
-    if let Some(command) = &pinned.upstream.command {
-        let server = options.apply(Server::command(Command::clone(command)))?;
+    if let Some(server) = Server::without_url(&pinned.upstream.upstream) {
+        let server = options.apply(server)?;
         let tools = tools(&server).await.map_err(|error| format!("{server}: {error}"))?;
         return Ok(pinned.allowed(&server, tools));
     }

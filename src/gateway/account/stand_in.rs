@@ -33,7 +33,7 @@ pub async fn send(
     call: &Call,
     backend: &Backend,
     request: &mut Request<'_>,
-) -> Result<Answer, Failure> {
+) -> Result<Box<Answer>, Failure> {
     let unsent = |error| Failure { fault: Fault::Credential(error), maybe_sent: false };
     let (Some(credential), Some(caller)) = (backend.credential(), call.context.caller()) else {
         return Err(unsent(CredentialError::NotConnected));
@@ -58,14 +58,14 @@ pub async fn send(
         stand_in.content(kind, &Object::from_bytes(&body.bytes).unwrap_or_default(), is_connected);
     let content = content.ok_or(unsent(CredentialError::NotConnected))?;
     let instance = backend.instances().into_iter().next();
-    Ok(Answer {
+    Ok(Box::new(Answer {
         instance: instance.ok_or(Failure { fault: Fault::NoInstance, maybe_sent: false })?,
         fate: if matches!(content, Content::Empty) { Fate::Accepted } else { Fate::Answered },
         session: None,
         cookies: None,
         head: None,
         content,
-    })
+    }))
 }
 
 impl StandIn<'_> {

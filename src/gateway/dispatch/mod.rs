@@ -36,7 +36,7 @@ pub struct Dispatched {
 
 pub enum Answers {
     /// To be relayed.
-    One(Arc<Backend>, Answer),
+    One(Arc<Backend>, Box<Answer>),
     /// To be merged. Each is sent when it is polled, so that it can be read while others wait.
     Each(Vec<Pending>),
 }

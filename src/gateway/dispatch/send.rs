@@ -17,7 +17,7 @@ use crate::upstream::{
     Answer, ClientSide, Failure, Forwarded, Instance, Request, RequestKind, Sender,
 };
 
-pub type PendingAnswer = LocalBoxFuture<'static, Result<Answer, Refusal>>;
+pub type PendingAnswer = LocalBoxFuture<'static, Result<Box<Answer>, Refusal>>;
 
 /// Sends nothing until it is polled.
 pub fn pending(call: Rc<Call>, mut leg: Leg, mut headers: HeaderMap) -> PendingAnswer {
@@ -36,7 +36,7 @@ pub async fn send(
     leg: &mut Leg,
     headers: &mut HeaderMap,
     is_relayed: bool,
-) -> Result<Answer, Failure> {
+) -> Result<Box<Answer>, Failure> {
     let (context, exchange) = (&call.context, &call.context.exchange);
     let on_attempt = &|instance: &Instance| {
         if is_relayed {

@@ -34,8 +34,13 @@ pub enum OpenedBody {
 }
 
 impl Opened {
-    pub fn new(call: &Rc<Call>, backend: Arc<Backend>, answer: Answer) -> Result<Self, Refusal> {
-        let Answer { instance, fate, session, cookies, head, content } = answer;
+    #[expect(clippy::boxed_local, reason = "it comes boxed, and is taken apart where it lies")]
+    pub fn new(
+        call: &Rc<Call>,
+        backend: Arc<Backend>,
+        answer: Box<Answer>,
+    ) -> Result<Self, Refusal> {
+        let Answer { instance, fate, session, cookies, head, content } = *answer;
         if !fate.is_success() {
             call.record().upstream_status(head.as_ref().map(ReplyHead::code));
         }

@@ -28,7 +28,7 @@ impl Source {
     }
 
     pub fn misbehaved(&self, topic: &'static str, what: impl Display) -> Refusal {
-        word_fault(&self.call, &self.backend, self.instance.misbehaved(topic, what))
+        word_fault(&self.call, &self.backend, self.instance.misbehaved(topic, &what))
     }
 
     pub fn unreadable(&self, why: impl Display) -> Refusal {

@@ -1,4 +1,4 @@
-//! The way into this transport.
+//! What precedes sending, for plain and translated requests alike.
 
 use super::replicas::Replicas;
 use super::with_token::send_with_token;
@@ -13,7 +13,7 @@ pub async fn deliver(
     replicas: &Replicas,
     transports: &Transports,
     request: &mut Request<'_>,
-) -> Result<Answer, Failure> {
+) -> Result<Box<Answer>, Failure> {
     let is_call = request.has_id && matches!(request.sender, Sender::Client(_));
     if is_call && replicas.all_hang() {
         Box::pin(probe::recheck(replicas, transports)).await?;
@@ -23,10 +23,4 @@ pub async fn deliver(
         return Box::pin(send_with_token(credential, caller, replicas, transports, request)).await;
     }
     send::send(replicas, transports, request, None).await
-}
-
-/// Whether `deliver` would add nothing to `send`.
-#[inline]
-pub fn is_direct(replicas: &Replicas) -> bool {
-    replicas.credential.is_none() && !replicas.all_hang()
 }

@@ -1,7 +1,6 @@
 //! Which headers cross the gateway. A map belongs to one message, so none is shared or grows.
 
 use http::{HeaderMap, HeaderName, HeaderValue, header};
-use smallvec::SmallVec;
 
 use super::replica::Replica;
 use crate::config::{Upstream, is_twin, stops_either_way, stops_request};
@@ -25,7 +24,6 @@ pub fn for_upstream(
     upstream: &Upstream,
     kind: RequestKind,
     forwarded: &Forwarded<'_>,
-    body_length: usize,
     headers: &mut HeaderMap,
 ) {
     let is_ours = |name: &str| {
@@ -33,40 +31,33 @@ pub fn for_upstream(
             || !upstream.forwarding.admits(name)
             || upstream.caller_header.as_ref().is_some_and(|ours| is_twin(ours.as_str(), name))
     };
-    let stays = |text: &str| match text {
-        "mcp-protocol-version" | "mcp-method" | "accept" => true,
-        // Replaced, which is cheaper than removed and added.
-        "host" | "x-request-id" => true,
-        "content-length" => false,
-        // With nothing in the body to hold it to, it would only mislead.
-        "mcp-name" => kind
-            .method()
-            .is_some_and(|method| method.has_name() || method.topic == Topic::Extension),
-        _ if is_ours(text) => false,
-        // CGI-style servers read `X_Caller` as `X-Caller`.
-        _ if text.contains('_') => {
-            let twin = text.replace('_', "-");
-            !(stops_request(&twin)
-                || upstream.headers.contains_key(&twin)
-                || twin.starts_with("mcp-") && !text.starts_with("mcp-param-"))
-        }
-        _ => true,
+    // CGI-style servers read `X_Caller` as `X-Caller`.
+    let poses_as_ours = |name: &str| {
+        let twin = name.replace('_', "-");
+        stops_request(&twin)
+            || upstream.headers.contains_key(&twin)
+            || twin.starts_with("mcp-") && !name.starts_with("mcp-param-")
     };
+    // With nothing in the body to hold it to, `Mcp-Name` would only mislead.
+    let has_name =
+        kind.method().is_some_and(|method| method.has_name() || method.topic == Topic::Extension);
     // One pass over a request's few headers is cheaper than a look-up for each.
-    let mut stopped = SmallVec::<[HeaderName; 4]>::new();
     let [mut has_type, mut has_coding, mut has_agent, mut has_connection] = [false; 4];
-    let mut length = (body_length > 0).then_some(body_length);
-    for (name, value) in headers.iter_mut() {
+    headers.retain(|name, value| {
         match name.as_str() {
-            // If there is none, or a second, hyper writes it.
-            "content-length" if let Some(length) = length.take() => *value = length.into(),
+            "mcp-protocol-version" | "mcp-method" | "accept" => {}
+            // Replaced, which is cheaper than removed and added.
+            "host" | "x-request-id" => {}
+            "mcp-name" => return has_name,
+            "content-length" => return false,
             "content-type" if kind.has_body() => (*value, has_type) = (JSON, true),
             "accept-encoding" => (*value, has_coding) = (IDENTITY, true),
             "connection" => has_connection = true,
-            text if stays(text) => has_agent |= text == "user-agent",
-            _ => stopped.push(name.clone()),
+            other if is_ours(other) || other.contains('_') && poses_as_ours(other) => return false,
+            other => has_agent |= other == "user-agent",
         }
-    }
+        true
+    });
     if has_connection {
         let is_for_this_hop = |name: &HeaderName| {
             !matches!(
@@ -78,12 +69,10 @@ pub fn for_upstream(
                     | "accept-encoding"
             )
         };
-        let names = nominated(headers).into_iter().filter_map(|name| name.parse().ok());
-        stopped.extend(names.filter(is_for_this_hop).chain([header::CONNECTION]));
+        let mut stopped = nominated(headers);
+        stopped.retain(is_for_this_hop);
+        headers.retain(|name, _| name != header::CONNECTION && !stopped.contains(name));
         has_agent &= !stopped.contains(&header::USER_AGENT);
-    }
-    for name in &stopped {
-        headers.remove(name);
     }
 
     let route = forwarded.route;
@@ -177,12 +166,11 @@ pub fn for_client(
         "content-type" => true,
         "content-length" => false,
         "www-authenticate" if !passes_authorization => false,
-        name => !stops_reply(name) && !nominated.iter().any(|hop| hop.eq_ignore_ascii_case(name)),
+        text => !stops_reply(text) && !nominated.contains(name),
     };
     // Editing the map is cheaper than building another, but a large one must not be kept.
     if sent.len() == sent.keys_len() && sent.len() <= MAX_REUSED_LINES {
-        let stopped: SmallVec<[_; 4]> = sent.keys().filter(|name| !passes(name)).cloned().collect();
-        stopped.iter().for_each(|name| drop(sent.remove(name)));
+        sent.retain(|name, _| passes(name));
         return sent;
     }
     let mut headers = HeaderMap::new();
@@ -224,10 +212,11 @@ fn append_distinct<'a>(
 }
 
 /// The headers that `Connection` marks as being for one hop.
-fn nominated(headers: &HeaderMap) -> Vec<&str> {
+fn nominated(headers: &HeaderMap) -> Vec<HeaderName> {
     let lines = headers.get_all(header::CONNECTION).iter().filter_map(|line| line.to_str().ok());
     let names = lines.flat_map(|line| line.split(',')).map(str::trim);
-    names.filter(|name| !name.eq_ignore_ascii_case("keep-alive")).take(MAX_LIST_LINES * 4).collect()
+    let names = names.filter(|name| !name.eq_ignore_ascii_case("keep-alive"));
+    names.take(MAX_LIST_LINES * 4).filter_map(|name| name.parse().ok()).collect()
 }
 
 fn stops_reply(name: &str) -> bool {

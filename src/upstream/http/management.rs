@@ -26,13 +26,13 @@ use crate::upstream::request::Affinity;
 use crate::upstream::transports::Transports;
 
 #[async_trait(?Send)]
-impl Management for Arc<Replicas> {
+impl Management for Replicas {
     async fn prepare(&self) {
         dns::resolve_new(self).await;
     }
 
-    fn monitor(&self) -> LocalBoxFuture<'static, ()> {
-        Box::pin(monitor::follow(self.clone()))
+    fn monitor(self: Arc<Self>) -> LocalBoxFuture<'static, ()> {
+        Box::pin(monitor::follow(self))
     }
 
     fn era(&self) -> Option<Era> {
@@ -57,7 +57,7 @@ impl Management for Arc<Replicas> {
     }
 
     fn instances(&self) -> Vec<Instance> {
-        self.all().iter().cloned().map(Instance::Http).collect()
+        self.all().iter().cloned().map(Instance::from).collect()
     }
 
     fn outage(&self) -> Option<String> {

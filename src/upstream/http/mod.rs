@@ -19,4 +19,5 @@ pub mod replica;
 pub mod replicas;
 pub mod send;
 pub mod status;
+pub mod transport;
 pub mod with_token;

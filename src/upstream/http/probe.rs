@@ -170,7 +170,7 @@ impl Prober<'_> {
             let kind = RequestKind::Method(Method::named(method));
             let mut answer = self.send(kind, body, headers).await?;
             session = answer.session.take().filter(|id| id != PROBE_NAME);
-            Ok(read(answer).await)
+            Ok(read(*answer).await)
         });
         let mut reply = reply.await;
         if let Some(Ok(id)) = session.as_deref().map(HeaderValue::from_str) {
@@ -190,7 +190,7 @@ impl Prober<'_> {
         kind: RequestKind,
         body: String,
         mut headers: HeaderMap,
-    ) -> Result<Answer, Fault> {
+    ) -> Result<Box<Answer>, Fault> {
         if !self.replicas.upstream.headers.contains_key(header::USER_AGENT) {
             headers.insert(header::USER_AGENT, HeaderValue::from_static(PROBE_NAME));
         }
@@ -200,7 +200,7 @@ impl Prober<'_> {
             body: Bytes::from(body).into(),
             headers: &mut headers,
             max_message: MAX_MESSAGE,
-            sender: Sender::Gateway(&Instance::Http(self.replica.clone())),
+            sender: Sender::Gateway(&Instance::from(self.replica.clone())),
         };
         send(self.replicas, self.transports, request, None).await.map_err(|failure| failure.fault)
     }

@@ -127,12 +127,6 @@ impl Replica {
         }
     }
 
-    /// Tells the operator which replica it was, since the client is told only the upstream.
-    pub fn misbehaved(&self, topic: &'static str, what: impl Display) -> Fault {
-        self.warn(topic, format_args!("the replica {what}"));
-        Fault::Misbehaved(what.to_string())
-    }
-
     /// Says it now and then for each `topic`, since a fault usually recurs with every request.
     pub fn warn(&self, topic: &'static str, message: impl Display) {
         if self.warnings.admits(topic) {

@@ -1,11 +1,10 @@
 //! Sends a request to a replica, and to another where that is safe.
 
 use std::future::poll_fn;
-use std::mem::take;
+use std::mem::{swap, take};
 use std::pin::pin;
 use std::sync::Arc;
 
-use bytes::Buf;
 use http::{HeaderMap, HeaderValue, Method, Response, StatusCode, Uri, header};
 use tokio::time::timeout;
 
@@ -26,6 +25,7 @@ use crate::upstream::answer::{Answer, Content, Fate, Messages, ReplyHead};
 use crate::upstream::credential::error::CredentialError;
 use crate::upstream::failure::{Failure, Fault};
 use crate::upstream::instance::Instance;
+use crate::upstream::instance_state::InstanceState;
 use crate::upstream::message::RawMessage;
 use crate::upstream::request::{Affinity, Forwarded, Request, RequestKind, Sender};
 use crate::upstream::transports::Transports;
@@ -56,7 +56,7 @@ pub async fn send(
     transports: &Transports,
     request: &mut Request<'_>,
     token: Option<&HeaderValue>,
-) -> Result<Answer, Failure> {
+) -> Result<Box<Answer>, Failure> {
     let limit = replicas.upstream.timeouts.reply.0;
     let unsent = Some(to_http(replicas, request, token));
     let mut attempts = Attempts { replicas, transports, request, unsent, was_sent_before: false };
@@ -64,10 +64,9 @@ pub async fn send(
         Sender::Client(forwarded) => {
             transports.timer.timeout(limit, pin!(attempts.balance(forwarded))).await
         }
-        Sender::Gateway(Instance::Http(replica)) => {
-            Box::pin(timeout(limit, attempts.examine(replica))).await.ok()
+        Sender::Gateway(instance) => {
+            Box::pin(timeout(limit, attempts.examine(instance))).await.ok()
         }
-        Sender::Gateway(_) => Some(Err(attempts.failure(Fault::NoInstance))),
     };
     answer.unwrap_or_else(|| Err(attempts.failure(Fault::Timeout(limit))))
 }
@@ -84,13 +83,10 @@ fn to_http(
         RequestKind::OpenStream => Method::GET,
         RequestKind::EndSession => Method::DELETE,
     };
-    let (upstream, length, headers) =
-        (&*replicas.upstream, http.body().remaining(), http.headers_mut());
-    *headers = take(request.headers);
+    let (upstream, headers) = (&*replicas.upstream, http.headers_mut());
+    swap(headers, request.headers);
     match &request.sender {
-        Sender::Client(forwarded) => {
-            headers::for_upstream(upstream, kind, forwarded, length, headers)
-        }
+        Sender::Client(forwarded) => headers::for_upstream(upstream, kind, forwarded, headers),
         Sender::Gateway(_) => headers::for_own_request(upstream, kind.has_body(), headers),
     }
     if let Some(token) = token {
@@ -100,7 +96,7 @@ fn to_http(
 }
 
 impl Attempts<'_> {
-    async fn balance(&mut self, forwarded: &Forwarded<'_>) -> Result<Answer, Failure> {
+    async fn balance(&mut self, forwarded: &Forwarded<'_>) -> Result<Box<Answer>, Failure> {
         let (replicas, affinity) = (self.replicas, &forwarded.route.affinity);
         // A read is retried once: a request that crashes a server must not crash every replica.
         let only_reads = self.request.kind.only_reads();
@@ -142,9 +138,9 @@ impl Attempts<'_> {
         &mut self,
         replica: &Arc<Replica>,
         forwarded: &Forwarded<'_>,
-    ) -> Result<Answer, AttemptError> {
+    ) -> Result<Box<Answer>, AttemptError> {
         let (request, budget) = (self.request, &self.transports.budget);
-        let instance = Instance::Http(replica.clone());
+        let instance = Instance::from(replica.clone());
         (forwarded.on_attempt)(&instance);
         let (http::response::Parts { status, headers, .. }, mut body) =
             self.exchange(replica).await?.into_parts();
@@ -199,7 +195,7 @@ impl Attempts<'_> {
             }
             if !forwarded.passes_authorization {
                 let fix = "refused the gateway's credentials; check its `headers`";
-                return Err(sent(replica.misbehaved("credentials", fix)));
+                return Err(sent(replica.misbehaved("credentials", &fix)));
             }
             metadata::check_challenge(replica, &headers);
         }
@@ -208,34 +204,35 @@ impl Attempts<'_> {
         let session = if has_session || is_handshake { session_id(&headers) } else { None };
         let headers =
             headers::for_client(replica, forwarded.passes_authorization, framing, headers);
-        Ok(Answer {
+        Ok(Box::new(Answer {
             instance,
             fate,
             session,
             cookies,
             head: Some(ReplyHead::new(status, headers)),
             content,
-        })
+        }))
     }
 
     /// Leaves the body unread, for the caller to bound.
-    async fn examine(&mut self, replica: &Arc<Replica>) -> Result<Answer, Failure> {
+    async fn examine(&mut self, instance: &Instance) -> Result<Box<Answer>, Failure> {
+        let replica = instance.downcast().ok_or_else(|| self.failure(Fault::NoInstance))?;
         let has_session =
             self.unsent.as_ref().is_some_and(|http| http.headers().contains_key(mirror::SESSION));
-        let response = self.follow_redirects(replica).await;
+        let response = self.follow_redirects(&replica).await;
         let (http::response::Parts { status, headers, .. }, body) =
             response.map_err(|error| self.failure(error.into()))?.into_parts();
         let Request { has_id, max_message, .. } = *self.request;
         let reader = BodyReader::new(body, is_sse(&headers), max_message, &self.transports.budget)
             .unpacking(Gunzip::for_reply(&headers));
-        Ok(Answer {
-            instance: Instance::Http(replica.clone()),
+        Ok(Box::new(Answer {
+            instance: instance.clone(),
             fate: status::fate(status, has_id, has_session),
             session: session_id(&headers),
             cookies: None,
             head: Some(ReplyHead::new(status, headers)),
             content: Content::Stream(Messages::Http(reader.into())),
-        })
+        }))
     }
 
     /// As the official clients do, within the origin. Clients' requests then go straight to the new
@@ -274,11 +271,7 @@ impl Attempts<'_> {
                 Sender::Gateway(_) => http.headers().contains_key(header::HOST),
             };
             if !has_own_host {
-                let (headers, authority) = (http.headers_mut(), replica.target.authority.clone());
-                match headers.get_mut(header::HOST) {
-                    Some(host) => *host = authority,
-                    None => drop(headers.insert(header::HOST, authority)),
-                }
+                http.headers_mut().insert(header::HOST, replica.target.authority.clone());
             }
         }
     }
@@ -316,11 +309,11 @@ fn check_head(kind: RequestKind, replica: &Replica, status: StatusCode) -> Resul
     }
     if status.is_redirection() {
         let fix = "answered with a redirect; put the URL that it redirects to in `replicas` (often only a final slash differs)";
-        return Err(replica.misbehaved("redirect", fix));
+        return Err(replica.misbehaved("redirect", &fix));
     }
     if status == StatusCode::PROXY_AUTHENTICATION_REQUIRED {
         let fix = "is behind a proxy that answered 407; check the credentials in `proxy`";
-        return Err(replica.misbehaved("proxy", fix));
+        return Err(replica.misbehaved("proxy", &fix));
     }
     // Probes get the same, so it is no answer to this request.
     if matches!(status.as_u16(), 403..=405)
@@ -330,7 +323,7 @@ fn check_head(kind: RequestKind, replica: &Replica, status: StatusCode) -> Resul
         return Err(Fault::Misbehaved(format!("is down: {}", outage.cause)));
     }
     if status.is_informational() {
-        return Err(replica.misbehaved("upgrade", "switched to another protocol"));
+        return Err(replica.misbehaved("upgrade", &"switched to another protocol"));
     }
     Ok(())
 }
@@ -342,7 +335,7 @@ fn check_encoding(replica: &Replica, status: StatusCode, headers: &HeaderMap) ->
         && codings.any(|(nth, coding)| is_compression(coding) && (nth > 0 || !is_gzip(coding)))
     {
         let what = "sent an encoded reply, although the gateway asks for none";
-        return Err(replica.misbehaved("encoding", what));
+        return Err(replica.misbehaved("encoding", &what));
     }
     Ok(())
 }

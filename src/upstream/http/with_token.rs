@@ -18,7 +18,7 @@ pub async fn send_with_token(
     replicas: &Replicas,
     transports: &Transports,
     request: &mut Request<'_>,
-) -> Result<Answer, Failure> {
+) -> Result<Box<Answer>, Failure> {
     let unsent = |error| Failure { fault: Fault::Credential(error), maybe_sent: false };
     let (body, headers) = (request.body.clone(), request.headers.clone());
     let owner = credential.owner(caller, &headers).map_err(unsent)?;
@@ -44,6 +44,6 @@ pub async fn send_with_token(
     Err(Failure { fault: Fault::Misbehaved(fix.into()), maybe_sent: false })
 }
 
-fn is_rejection(outcome: &Result<Answer, Failure>) -> bool {
+fn is_rejection(outcome: &Result<Box<Answer>, Failure>) -> bool {
     matches!(outcome, Err(Failure { fault: Fault::Credential(CredentialError::Rejected), .. }))
 }

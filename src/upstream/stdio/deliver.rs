@@ -1,5 +1,5 @@
-//! The way into this transport. It answers what belongs to a session itself, since a process has one
-//! handshake for all its clients, and chooses the process for the rest.
+//! Answers what belongs to a session, since a process has one handshake for all its clients, and
+//! chooses the process for the rest.
 
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
@@ -44,8 +44,9 @@ impl Stdio {
         Self { config, pool, command }
     }
 
+    /// A request's caller chooses among the processes, and no ticket does.
     pub fn instance(&self) -> Instance {
-        Instance::Stdio(self.pool.clone())
+        self.pool.clone().into()
     }
 
     /// What the server says of itself, for which it may have to be started.
@@ -68,7 +69,7 @@ impl Stdio {
         &self,
         transports: &Transports,
         request: &mut Request<'_>,
-    ) -> Result<Answer, Failure> {
+    ) -> Result<Box<Answer>, Failure> {
         let body = std::mem::take(&mut request.body).join();
         let method = Object::from_bytes(&body.bytes).and_then(|message| message.string("method"));
         let context = RequestContext {
@@ -82,7 +83,9 @@ impl Stdio {
             reply_timeout: self.config.timeouts.reply.0,
         };
         let kind = method.map_or(request.kind, |name| RequestKind::Method(Method::named(&name)));
-        Ok(Answer { session: None, ..self.deliver(context, kind, body).await? })
+        let mut answer = self.deliver(context, kind, body).await?;
+        answer.session = None;
+        Ok(answer)
     }
 
     pub async fn deliver(
@@ -90,7 +93,7 @@ impl Stdio {
         context: RequestContext<'_>,
         kind: RequestKind,
         body: Buffer,
-    ) -> Result<Answer, Failure> {
+    ) -> Result<Box<Answer>, Failure> {
         static NEXT_SESSION: AtomicU64 = AtomicU64::new(0);
         let replies = match kind {
             RequestKind::Method(method) => self.request(&context, method, body).await?,
@@ -107,7 +110,14 @@ impl Stdio {
         };
         let session = (kind.topic() == Some(Topic::Handshake))
             .then(|| NEXT_SESSION.fetch_add(1, Relaxed).to_string().into());
-        Ok(Answer { instance: self.instance(), fate, session, cookies: None, head: None, content })
+        Ok(Box::new(Answer {
+            instance: self.instance(),
+            fate,
+            session,
+            cookies: None,
+            head: None,
+            content,
+        }))
     }
 
     async fn request(

@@ -35,7 +35,7 @@ impl Management for Stdio {
         }
     }
 
-    fn monitor(&self) -> LocalBoxFuture<'static, ()> {
+    fn monitor(self: Arc<Self>) -> LocalBoxFuture<'static, ()> {
         Box::pin(Monitor::new(&self.pool).run(self.config.timeouts.list.0))
     }
 

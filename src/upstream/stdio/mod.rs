@@ -5,7 +5,7 @@
 
 mod calls;
 pub mod deliver;
-pub mod exchange;
+mod exchange;
 mod handshake;
 mod inbox;
 mod input;
@@ -19,4 +19,5 @@ mod roots;
 mod router;
 mod stderr;
 mod supervisor;
-pub mod tenant;
+mod tenant;
+pub mod transport;

@@ -65,10 +65,10 @@ impl TranslateError {
         }
     }
 
-    pub fn into_answer(self) -> Result<Answer, Failure> {
+    pub fn into_answer(self) -> Result<Box<Answer>, Failure> {
         match self {
             Self::Failure(failure) => Err(failure),
-            Self::Page(answer) => Ok(*answer),
+            Self::Page(answer) => Ok(answer),
         }
     }
 

@@ -33,7 +33,7 @@ static OF_ONE_REQUEST: [HeaderName; 7] = [
 /// How many the gateway usually adds to a client's.
 const ADDED_HEADERS: usize = 11;
 
-pub type PendingAnswer = LocalBoxFuture<'static, Result<Answer, Failure>>;
+pub type PendingAnswer = LocalBoxFuture<'static, Result<Box<Answer>, Failure>>;
 
 pub trait Hop: Send + Sync {
     fn config(&self) -> &Upstream;
@@ -120,11 +120,7 @@ impl Forwarder {
         static NEXT: LazyLock<AtomicU32> = LazyLock::new(|| u32::from_be_bytes(random()).into());
         let serial = NEXT.fetch_add(1, Relaxed);
         match self.config().ids {
-            Ids::String => {
-                let (request, mut digits) =
-                    (self.downstream.request_id.as_str(), hex::Buffer::<4>::new());
-                ["\"mgt-", request, "-", digits.format(&serial.to_be_bytes()), "\""].concat()
-            }
+            Ids::String => format!("\"mgt-{}-{serial:08x}\"", self.downstream.request_id.as_str()),
             // Positive in a 32-bit integer.
             Ids::Integer => (serial % i32::MAX.unsigned_abs() + 1).to_string(),
         }

@@ -15,7 +15,7 @@ use crate::upstream::message::RawMessage;
 
 pub struct Inbound {
     /// Without its content. It is there once anything has arrived.
-    pub answer: Option<Answer>,
+    pub answer: Option<Box<Answer>>,
     /// Where a legacy stream can be resumed.
     pub last_event_id: Option<Box<[u8]>>,
     /// The JSON text of the request's id.
@@ -37,17 +37,17 @@ impl Inbound {
     }
 
     /// The answer with its head, which only the first to ask gets.
-    pub fn take_head(&mut self) -> Option<Answer> {
-        let Answer { instance, fate, head, .. } = self.answer.as_mut()?;
+    pub fn take_head(&mut self) -> Option<Box<Answer>> {
+        let Answer { instance, fate, head, .. } = self.answer.as_deref_mut()?;
         let (instance, head) = (instance.clone(), head.take());
-        Some(Answer {
+        Some(Box::new(Answer {
             instance,
             fate: *fate,
             session: None,
             cookies: None,
             head,
             content: Content::Empty,
-        })
+        }))
     }
 
     /// Drops the request, which cancels it.
@@ -97,7 +97,7 @@ impl Inbound {
         })
     }
 
-    fn begin(&mut self, mut answer: Answer) -> Result<Arrival, TranslateError> {
+    fn begin(&mut self, mut answer: Box<Answer>) -> Result<Arrival, TranslateError> {
         let whole = if let Content::One(message) = &answer.content {
             Some(content_of(message))
         } else {
@@ -107,7 +107,7 @@ impl Inbound {
         let is_usable =
             error.is_some() && answer.fate != Fate::SessionLost && !is_challenge(&answer);
         if !answer.fate.is_success() && !is_usable {
-            return Err(TranslateError::Page(answer.into()));
+            return Err(TranslateError::Page(answer));
         }
         // A server that could not read the request cannot name it either.
         let unnamed = error.filter(|error| error.get("id").is_none() || !answer.fate.is_success());

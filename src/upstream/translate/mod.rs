@@ -10,6 +10,6 @@ mod respond;
 mod to_legacy;
 mod to_modern;
 mod translator;
-mod transport;
 
+pub use self::hop::{Hop, Outbound, PendingAnswer};
 pub use self::translator::Translator;

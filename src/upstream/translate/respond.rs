@@ -24,7 +24,7 @@ pub trait Source: 'static {
     async fn next(&mut self) -> Result<Output, TranslateError>;
 
     /// The server's own, without content, if it has given one.
-    fn take_answer(&mut self) -> Option<Answer> {
+    fn take_answer(&mut self) -> Option<Box<Answer>> {
         None
     }
 }
@@ -41,7 +41,7 @@ pub enum Output {
 pub async fn respond<S: Source>(
     forwarder: &Forwarder,
     mut source: S,
-) -> Result<Answer, TranslateError> {
+) -> Result<Box<Answer>, TranslateError> {
     let mut first = source.next().await?;
     let mut answer = source.take_answer().map_or_else(|| own(forwarder), Ok)?;
     (answer.session, answer.cookies) = (None, None);
@@ -64,8 +64,9 @@ pub async fn respond<S: Source>(
         Err(error) => Some(Err(error.into_failure().fault)),
     });
     answer.head.iter_mut().for_each(ReplyHead::label_as_stream);
-    let content = Content::Stream(Messages::Local(messages.boxed_local()));
-    Ok(Answer { fate: Fate::Answered, content, ..answer })
+    answer.fate = Fate::Answered;
+    answer.content = Content::Stream(Messages::Local(messages.boxed_local()));
+    Ok(answer)
 }
 
 fn outputs(source: impl Source) -> LocalBoxStream<'static, Result<Output, TranslateError>> {
@@ -79,21 +80,28 @@ fn outputs(source: impl Source) -> LocalBoxStream<'static, Result<Output, Transl
 }
 
 /// The gateway's own response.
-pub fn reply(forwarder: &Forwarder, response: String) -> Result<Answer, TranslateError> {
+pub fn reply(forwarder: &Forwarder, response: String) -> Result<Box<Answer>, TranslateError> {
     Ok(whole(own(forwarder)?, Buffer::from(response)))
 }
 
 /// The TypeScript client opens its session's stream only after a 202.
-pub fn accepted(forwarder: &Forwarder) -> Result<Answer, TranslateError> {
-    Ok(with_status(Answer { fate: Fate::Accepted, ..own(forwarder)? }, StatusCode::ACCEPTED))
+pub fn accepted(forwarder: &Forwarder) -> Result<Box<Answer>, TranslateError> {
+    Ok(with_fate(own(forwarder)?, Fate::Accepted, StatusCode::ACCEPTED))
 }
 
-pub fn whole(mut answer: Answer, response: Buffer) -> Answer {
+pub fn whole(mut answer: Box<Answer>, response: Buffer) -> Box<Answer> {
     answer.head.iter_mut().for_each(ReplyHead::label_as_json);
-    Answer { content: Content::One(RawMessage::bare(response)), ..answer }
+    answer.content = Content::One(RawMessage::bare(response));
+    answer
 }
 
-pub fn with_status(mut answer: Answer, status: StatusCode) -> Answer {
+/// An answer of the gateway's own, as it would come from a server that sent `status`.
+pub fn with_fate(mut answer: Box<Answer>, fate: Fate, status: StatusCode) -> Box<Answer> {
+    answer.fate = fate;
+    with_status(answer, status)
+}
+
+pub fn with_status(mut answer: Box<Answer>, status: StatusCode) -> Box<Answer> {
     let head = answer.head.get_or_insert_with(|| ReplyHead::new(status, HeaderMap::new()));
     head.set_status(status);
     if let Content::One(_) = answer.content {
@@ -103,7 +111,7 @@ pub fn with_status(mut answer: Answer, status: StatusCode) -> Answer {
 }
 
 /// The modern era gives some errors a status of their own.
-pub fn with_modern_status(answer: Answer) -> Answer {
+pub fn with_modern_status(answer: Box<Answer>) -> Box<Answer> {
     /// Larger messages are results, which need not be read again.
     const MAX_ERROR: usize = 4096;
     let response = match &answer.content {
@@ -121,15 +129,15 @@ pub fn with_modern_status(answer: Answer) -> Answer {
     }
 }
 
-fn own(forwarder: &Forwarder) -> Result<Answer, Failure> {
+fn own(forwarder: &Forwarder) -> Result<Box<Answer>, Failure> {
     let instance =
         forwarder.hop.instance().ok_or(Failure { fault: Fault::NoInstance, maybe_sent: false })?;
-    Ok(Answer {
+    Ok(Box::new(Answer {
         instance,
         fate: Fate::Answered,
         session: None,
         cookies: None,
         head: None,
         content: Content::Empty,
-    })
+    }))
 }

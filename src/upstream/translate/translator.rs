@@ -59,8 +59,8 @@ impl Translator {
         direction: Direction,
         transport: Arc<dyn Hop>,
         request: &mut Request<'_>,
-        as_it_is: impl AsyncFnOnce(&mut Request<'_>) -> Result<Answer, Failure>,
-    ) -> Result<Answer, Failure> {
+        as_it_is: impl AsyncFnOnce(&mut Request<'_>) -> Result<Box<Answer>, Failure>,
+    ) -> Result<Box<Answer>, Failure> {
         let hop: Arc<dyn Hop> = match direction {
             Direction::ToLegacy => self.to_legacy(transport),
             Direction::ToModern => self.to_modern(transport),
@@ -70,7 +70,7 @@ impl Translator {
                 let spare = (request.body.clone(), request.headers.clone());
                 let outcome = match as_it_is(request).await {
                     Ok(answer) if answer.fate == Fate::SessionLost => {
-                        Err(TranslateError::Page(answer.into()))
+                        Err(TranslateError::Page(answer))
                     }
                     outcome => outcome.map_err(TranslateError::from),
                 };
@@ -98,7 +98,7 @@ impl Translator {
         server: Era,
         transport: Arc<dyn Hop>,
         request: &mut Request<'_>,
-    ) -> Result<Answer, Failure> {
+    ) -> Result<Box<Answer>, Failure> {
         let hop: Arc<dyn Hop> = match (client, server) {
             (Era::Modern, Era::Modern) => transport,
             (Era::Modern, Era::Legacy) => self.to_legacy(transport),

@@ -102,7 +102,7 @@ impl Link {
         let outbound =
             Outbound { has_id: false, ..self.outbound(forwarder, kind, Buffer::from(message)) };
         let answer = soon(async { Ok(forwarder.send(outbound).await?) }).await?;
-        if answer.fate.is_success() { Ok(()) } else { Err(TranslateError::Page(answer.into())) }
+        if answer.fate.is_success() { Ok(()) } else { Err(TranslateError::Page(answer)) }
     }
 
     pub async fn close(&self, forwarder: &Forwarder) {

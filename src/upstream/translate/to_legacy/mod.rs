@@ -23,7 +23,7 @@ use self::subscription::Subscription;
 use super::call_limit::CallLimit;
 use super::error::TranslateError;
 use super::hop::{Forwarder, Hop, Outbound, PendingAnswer};
-use super::respond::{accepted, reply, respond, with_modern_status, with_status};
+use super::respond::{accepted, reply, respond, with_fate, with_modern_status};
 use crate::buffer::Buffer;
 use crate::config::Upstream;
 use crate::mcp::code;
@@ -92,18 +92,15 @@ impl ToLegacy {
         method: &'static Method,
         body: &Buffer,
         request: Object<'_>,
-    ) -> Result<Answer, TranslateError> {
+    ) -> Result<Box<Answer>, TranslateError> {
         let Some(id) = request.get("id") else {
             return self.notify(forwarder, method, request).await;
         };
         let profile = match to_legacy::admit(&request) {
             Ok(profile) => profile,
             Err(refusal) => {
-                let refusal = Answer {
-                    fate: Fate::Refused { is_unrecognized: false },
-                    ..reply(forwarder, refusal)?
-                };
-                return Ok(with_status(refusal, StatusCode::BAD_REQUEST));
+                let fate = Fate::Refused { is_unrecognized: false };
+                return Ok(with_fate(reply(forwarder, refusal)?, fate, StatusCode::BAD_REQUEST));
             }
         };
         if request.view("params").get("requestState").is_some() {
@@ -158,7 +155,7 @@ impl ToLegacy {
         forwarder: &Forwarder,
         method: &Method,
         mut message: Object<'_>,
-    ) -> Result<Answer, TranslateError> {
+    ) -> Result<Box<Answer>, TranslateError> {
         if method.topic == Topic::Extension {
             let profile = ClientProfile::of_meta(&message.object("params").object("_meta"));
             let usage = self.sessions.enter(forwarder, profile.unwrap_or_default())?;

@@ -96,7 +96,7 @@ impl Source for FirstRound {
         Ok(output)
     }
 
-    fn take_answer(&mut self) -> Option<Answer> {
+    fn take_answer(&mut self) -> Option<Box<Answer>> {
         self.call.as_mut().map(|call| &mut call.inbound).and_then(Inbound::take_head)
     }
 }

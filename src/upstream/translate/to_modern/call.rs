@@ -233,7 +233,7 @@ impl Source for Call {
         }
     }
 
-    fn take_answer(&mut self) -> Option<Answer> {
+    fn take_answer(&mut self) -> Option<Box<Answer>> {
         self.inbound.take_head()
     }
 }

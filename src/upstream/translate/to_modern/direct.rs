@@ -228,7 +228,7 @@ impl Source for DirectCall {
         }
     }
 
-    fn take_answer(&mut self) -> Option<Answer> {
+    fn take_answer(&mut self) -> Option<Box<Answer>> {
         self.inbound.take_head()
     }
 }

@@ -25,7 +25,7 @@ use super::call_limit::CallLimit;
 use super::error::TranslateError;
 use super::hop::{Forwarder, Hop, Outbound, PendingAnswer};
 use super::inbound::is_challenge;
-use super::respond::{accepted, reply, respond, whole, with_status};
+use super::respond::{accepted, reply, respond, whole, with_fate, with_status};
 use crate::buffer::Buffer;
 use crate::config::Upstream;
 use crate::mcp::method::{Method, Topic};
@@ -60,7 +60,7 @@ impl Hop for ToModern {
                     Ok(with_status(answer, StatusCode::OK))
                 }
                 Ok(answer) => Ok(answer),
-                Err(TranslateError::Page(page)) if is_challenge(&page) => Ok(*page),
+                Err(TranslateError::Page(page)) if is_challenge(&page) => Ok(page),
                 Err(error) => Err(error.into_failure()),
             }
         }
@@ -94,7 +94,7 @@ impl ToModern {
         &self,
         client: LegacyClient,
         request: Outbound,
-    ) -> Result<Answer, TranslateError> {
+    ) -> Result<Box<Answer>, TranslateError> {
         let Outbound { kind, body, .. } = request;
         let (forwarder, message) = (client.forwarder.clone(), Object::from_bytes(&body.bytes));
         match (kind, client.session, message) {
@@ -120,9 +120,8 @@ impl ToModern {
                             code::METHOD_NOT_FOUND,
                             "this server offers no stream",
                         );
-                        let refusal =
-                            Answer { fate: Fate::MethodUnknown, ..reply(&forwarder, refusal)? };
-                        Ok(with_status(refusal, StatusCode::METHOD_NOT_ALLOWED))
+                        let refusal = reply(&forwarder, refusal)?;
+                        Ok(with_fate(refusal, Fate::MethodUnknown, StatusCode::METHOD_NOT_ALLOWED))
                     }
                 }
             }
@@ -141,7 +140,7 @@ impl ToModern {
         method: &'static Method,
         body: &Buffer,
         request: &Object<'_>,
-    ) -> Result<Answer, TranslateError> {
+    ) -> Result<Box<Answer>, TranslateError> {
         let (forwarder, id) = (client.forwarder.clone(), request.get("id").unwrap_or("null"));
         if method.topic == Topic::Handshake {
             return handshake(client, request, id).await;
@@ -185,7 +184,7 @@ async fn handshake(
     client: LegacyClient,
     request: &Object<'_>,
     id: &str,
-) -> Result<Answer, TranslateError> {
+) -> Result<Box<Answer>, TranslateError> {
     let client = LegacyClient { profile: ClientProfile::of_handshake(request).into(), ..client };
     let (mut inbound, _) = client.request("server/discover", "{}");
     let discovery = inbound.response().await?;
@@ -202,7 +201,7 @@ async fn notify(
     method: &Method,
     body: &Buffer,
     mut message: Object<'_>,
-) -> Result<Answer, TranslateError> {
+) -> Result<Box<Answer>, TranslateError> {
     match method.topic {
         Topic::Cancellation => session::cancel(client, &message),
         Topic::Extension => {

@@ -1,4 +1,4 @@
-//! The last hop: a request that borrows nothing becomes one that a transport can send.
+//! The ways into this transport: for a request, and for translation, whose last hop it is.
 
 use std::rc::Rc;
 use std::sync::Arc;
@@ -6,49 +6,33 @@ use std::sync::Arc;
 use futures_util::FutureExt;
 use http::header::AUTHORIZATION;
 
-use super::hop::{Hop, Outbound, PendingAnswer};
+use super::deliver::Stdio;
+use super::exchange::RequestContext;
+use super::tenant::{ClientMark, Tenant};
 use crate::config::Upstream;
 use crate::mcp::Era;
 use crate::mcp::method::Topic;
 use crate::store::Digest;
+use crate::upstream::answer::Answer;
 use crate::upstream::downstream::Downstream;
-use crate::upstream::http::deliver::deliver;
-use crate::upstream::http::replicas::Replicas;
+use crate::upstream::failure::Failure;
 use crate::upstream::instance::Instance;
 use crate::upstream::request::{Forwarded, Request, Sender};
-use crate::upstream::stdio::deliver::Stdio;
-use crate::upstream::stdio::exchange::RequestContext;
-use crate::upstream::stdio::tenant::{ClientMark, Tenant};
+use crate::upstream::translate::{Hop, Outbound, PendingAnswer, Translator};
+use crate::upstream::transports::Transports;
 
-impl Hop for Replicas {
-    fn config(&self) -> &Upstream {
-        &self.upstream
-    }
-
-    fn send(self: Arc<Self>, downstream: Rc<Downstream>, request: Outbound) -> PendingAnswer {
-        let Outbound { kind, has_id, body, mut headers, route } = request;
-        async move {
-            let sender = Sender::Client(Forwarded {
-                route: &route,
-                request_id: &downstream.request_id,
-                traceparent: downstream.traceparent.clone(),
-                caller: downstream.caller.as_deref(),
-                passes_authorization: downstream.passes_authorization,
-                on_attempt: &*downstream.on_attempt,
-                client: None,
-            });
-            let (body, max_message) = (body.into(), downstream.max_message);
-            let headers = &mut headers;
-            let mut request = Request { kind, has_id, body, headers, max_message, sender };
-            deliver(&self, &downstream.transports, &mut request).await
-        }
-        .boxed_local()
-    }
-
-    fn instance(&self) -> Option<Instance> {
-        let all = self.all();
-        all.iter().find(|replica| replica.is_up()).or(all.first()).cloned().map(Instance::Http)
-    }
+/// A process has one handshake for all its clients, so the gateway speaks for each of them.
+pub async fn send(
+    stdio: &Arc<Stdio>,
+    translator: &Translator,
+    transports: &Transports,
+    request: &mut Request<'_>,
+) -> Result<Box<Answer>, Failure> {
+    let Sender::Client(Forwarded { client: Some(client), .. }) = &request.sender else {
+        return stdio.examine(transports, request).await;
+    };
+    let (client, server) = (client.era, stdio.greeting().await?.era);
+    translator.speak_for(client, server, stdio.clone(), request).await
 }
 
 impl Hop for Stdio {
