@@ -100,6 +100,17 @@ async fn a_reload_keeps_unchanged_processes_and_lets_the_calls_of_changed_ones_f
 }
 
 #[tokio::test]
+async fn a_reload_that_changes_a_command_tells_open_streams_to_list_again() {
+    for era in ERAS {
+        let gateway = Gateway::start(scripted(era, "")).await;
+        let session = Session::open(&gateway).await;
+        let mut changes = gateway.open(session.own(Request::get_stream())).await;
+        gateway.reload(scripted(era, "env.TOOLSETS = 'all'")).await;
+        assert_eq!(changes.message().await["method"], "notifications/tools/list_changed", "{era}");
+    }
+}
+
+#[tokio::test]
 async fn a_process_gets_only_the_listed_environment_and_the_configs_folder() {
     let keys = "env = { TOKEN = { env = 'OUTER' }, EMPTY = '', SPACED = ' a ' }";
     let setup = Setup::new(scripted("modern", keys)).env("OUTER", "hunter2-hunter2");
