@@ -87,6 +87,8 @@ async fn approvals_expire(store: Backing) {
     let setup = &gateway.setup;
     eventually("the expiry", async || !approval(setup, &["list"]).await.contains(&id)).await;
     assert_eq!(setup.run(&["approval", "grant", &id]).await.code, 1);
+    // The list that first missed it may have swept Redis's index just before it expired.
+    approval(setup, &["list"]).await;
     assert!(store.is_empty().await);
 }
 

@@ -72,12 +72,20 @@ impl Backing {
         }
     }
 
-    /// Whether nothing at all is left of any record.
+    /// Whether nothing at all is left of any record or entry.
     pub async fn is_empty(&self) -> bool {
         match self {
             Self::Sqlite { dir, .. } => {
                 let db = sql(dir, "").await;
-                !db.prepare("SELECT 1 FROM once").unwrap().exists([]).unwrap()
+                let has_rows = |table| {
+                    db.table_exists(None, table).unwrap()
+                        && db
+                            .prepare(&format!("SELECT 1 FROM {table}"))
+                            .unwrap()
+                            .exists([])
+                            .unwrap()
+                };
+                !["once", "entries"].into_iter().any(has_rows)
             }
             Self::Redis(redis) => redis.keys("*").await.is_empty(),
         }
