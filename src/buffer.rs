@@ -99,13 +99,6 @@ impl Collector {
             && let Some(frame) = body.frame().await
         {
             if let Ok(mut chunk) = frame.map_err(Error::Broken)?.into_data() {
-                // Most messages come whole, and too small to count.
-                if self.length == 0
-                    && self.declared == Some(chunk.len())
-                    && chunk.len() <= UNCOUNTED
-                {
-                    return Ok(Buffer { bytes: chunk, lease: None });
-                }
                 poll_fn(|cx| self.poll_push(cx, &mut chunk, budget)).await?;
             }
         }

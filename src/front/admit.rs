@@ -110,16 +110,11 @@ fn check_capacity(exchange: &Exchange, peer: &Peer, head: &Head<'_>) -> Result<(
 
 /// Stops DNS rebinding, by which a web page reaches a loopback listener under the page's own name.
 fn check_host(exchange: &Exchange, peer: &Peer, head: &Head<'_>) -> Result<(), Refusal> {
-    let sent = head.sole_host_header();
-    if sent.is_some() && sent == peer.checked_host.borrow().as_deref() {
-        return Ok(());
-    }
     head.check_host_syntax().map_err(|problem| Reason::Malformed.because(problem))?;
-    if !peer.reached_loopback_listener || head.is_for_loopback() {
-        peer.checked_host.replace(sent.and_then(|sent| sent.try_into().ok()));
-        return Ok(());
-    }
-    if head.is_for_public_url(&exchange.config) {
+    if !peer.reached_loopback_listener
+        || head.is_for_loopback()
+        || head.is_for_public_url(&exchange.config)
+    {
         return Ok(());
     }
     Err(Reason::BadOrigin.because(

@@ -65,16 +65,6 @@ impl<'a> Head<'a> {
         })
     }
 
-    /// The Host header, if nothing else in the request names a host.
-    pub fn sole_host_header(&self) -> Option<&'a [u8]> {
-        match self.host {
-            SingleHeader::One(only) if self.parts.uri.authority().is_none() => {
-                Some(only.as_bytes())
-            }
-            _ => None,
-        }
-    }
-
     /// Refuses what RFC 9112 (3.2) and RFC 9113 (8.3.1) do, since two proxies could read it two ways.
     pub fn check_host_syntax(&self) -> Result<(), &'static str> {
         let (version, target) = (self.parts.version, self.parts.uri.host());

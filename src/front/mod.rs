@@ -53,8 +53,7 @@ pub fn handle(
     let exchange = Exchange::begin(worker, peer.transports.clone(), config, client_ip);
     exchange.record.path(parts.uri.path());
     let upload = peer.uploads.begin();
-    // Allocated first, so that it is built in place.
-    Box::into_pin(Box::write(Box::new_uninit(), async move {
+    Box::pin(async move {
         let mut client = ClientDetails::default();
         let response =
             answer(&exchange, snapshot, &peer, &mut parts, body, upload, &mut client).await;
@@ -63,7 +62,7 @@ pub fn handle(
             response.unwrap_or_else(|refusal| response::refusal(&exchange, &requester, refusal));
         finish(&exchange, origin, &mut response);
         response
-    }))
+    })
 }
 
 async fn answer(

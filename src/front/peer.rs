@@ -1,11 +1,10 @@
 //! What a request inherits from its connection.
 
-use std::cell::{Cell, RefCell};
+use std::cell::Cell;
 use std::net::{IpAddr, SocketAddr};
 use std::rc::Rc;
 use std::sync::Arc;
 
-use arrayvec::ArrayVec;
 use http::HeaderMap;
 use tokio::sync::Notify;
 
@@ -18,8 +17,6 @@ pub struct Peer {
     pub address: SocketAddr,
     pub certificate: Option<Arc<Caller>>,
     pub reached_loopback_listener: bool,
-    /// The last Host that any config would admit. A client sends the same one each time.
-    pub checked_host: RefCell<Option<ArrayVec<u8, 64>>>,
     /// The limit, if this connection is beyond it and open only to be told so.
     pub beyond_limit: Option<usize>,
     /// The limit on descriptors, if it is that which has no room for this connection.

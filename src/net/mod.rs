@@ -10,7 +10,6 @@ mod proxy;
 mod service;
 mod signal;
 mod socket;
-mod timer;
 mod tls;
 mod write_batcher;
 
@@ -21,6 +20,5 @@ pub use self::proxy::Proxy;
 pub use self::service::{Service, ServicePool};
 pub use self::signal::Signal;
 pub use self::socket::{Io, client_network, dial, explain, is_loopback};
-pub use self::timer::Timer;
 pub use self::tls::{authorities, certificates, crypto, secure, trust};
 pub use self::write_batcher::{SocketWatch, WriteBatcher};

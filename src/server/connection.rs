@@ -206,7 +206,6 @@ async fn open(worker: &Worker, accepted: Box<Accepted>) -> Option<Opened> {
         address,
         certificate,
         reached_loopback_listener,
-        checked_host: Default::default(),
         beyond_limit,
         beyond_descriptors,
         transports,

@@ -38,8 +38,6 @@ pub use self::http::replica::Replica;
 pub use self::instance::Instance;
 pub use self::message::RawMessage;
 pub use self::obstacle::Obstacle;
-pub use self::request::{
-    Affinity, ClientSide, Forwarded, LazyRoute, Request, RequestKind, Route, Sender,
-};
+pub use self::request::{Affinity, ClientSide, Forwarded, Request, RequestKind, Route, Sender};
 pub use self::stdio::pool::ProcessCounts;
 pub use self::transports::Transports;

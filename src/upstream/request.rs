@@ -1,6 +1,5 @@
 //! A message for an upstream, and what its transport must know to deliver it.
 
-use std::ops::{Deref, DerefMut};
 use std::sync::Arc;
 
 use http::{HeaderMap, HeaderValue};
@@ -80,10 +79,6 @@ pub struct Route {
     pub edited_name: Option<Box<str>>,
 }
 
-/// Takes no room until it is changed. Most requests have the default, and are moved often.
-#[derive(Clone, Default)]
-pub struct LazyRoute(Option<Box<Route>>);
-
 /// Which of an upstream's instances may get a request.
 #[derive(Clone, Default, PartialEq)]
 pub enum Affinity {
@@ -105,35 +100,6 @@ impl Route {
             client: member.client.clone(),
             ..Self::default()
         }
-    }
-}
-
-impl Deref for LazyRoute {
-    type Target = Route;
-
-    fn deref(&self) -> &Route {
-        static ANY: Route = Route {
-            affinity: Affinity::Any,
-            session: None,
-            cookies: None,
-            version: None,
-            client: None,
-            last_event_id: None,
-            edited_name: None,
-        };
-        self.0.as_deref().unwrap_or(&ANY)
-    }
-}
-
-impl DerefMut for LazyRoute {
-    fn deref_mut(&mut self) -> &mut Route {
-        self.0.get_or_insert_default()
-    }
-}
-
-impl From<Route> for LazyRoute {
-    fn from(route: Route) -> Self {
-        Self(Some(route.into()))
     }
 }
 

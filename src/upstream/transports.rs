@@ -5,14 +5,13 @@ use std::sync::Arc;
 
 use super::http::pool::Pool;
 use crate::budget::{Budget, Descriptors, Holder};
-use crate::net::{Timer, WriteBatcher};
+use crate::net::WriteBatcher;
 
 #[derive(Clone)]
 pub struct Transports {
     pub(super) pool: Rc<Pool>,
     /// What replies count against.
     pub(super) budget: Arc<Budget>,
-    pub(super) timer: Rc<Timer>,
 }
 
 impl Transports {
@@ -48,6 +47,6 @@ impl Transports {
     }
 
     fn over(pool: Rc<Pool>) -> Self {
-        Self { budget: pool.holder.budget.clone(), pool, timer: Rc::default() }
+        Self { budget: pool.holder.budget.clone(), pool }
     }
 }

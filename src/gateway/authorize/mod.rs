@@ -24,7 +24,7 @@ use crate::buffer::Payload;
 use crate::mcp::message::CAPABILITIES_KEY;
 use crate::mcp::method::Topic;
 use crate::mcp::{Elicitation, Era};
-use crate::upstream::{Affinity, Backend, LazyRoute, RequestKind};
+use crate::upstream::{Affinity, Backend, RequestKind, Route};
 
 /// Proof that a request passed policy. Only `authorize` can make one, and nothing can change it.
 pub struct Authorized {
@@ -45,7 +45,7 @@ pub struct Leg {
     /// Its upstream's place on the path.
     pub member: usize,
     pub backend: Arc<Backend>,
-    pub route: LazyRoute,
+    pub route: Route,
     pub body: Payload,
 }
 

@@ -11,7 +11,7 @@ use crate::mcp::edit::Edits;
 use crate::mcp::json::Raw;
 use crate::mcp::message::Params;
 use crate::mcp::tag::IdSpace;
-use crate::upstream::{LazyRoute, Route};
+use crate::upstream::Route;
 
 pub struct Planner<'a> {
     pub call: &'a mut Call,
@@ -26,7 +26,7 @@ pub struct Planner<'a> {
 /// A leg whose body is not yet built.
 pub struct Draft {
     pub member: usize,
-    pub route: LazyRoute,
+    pub route: Route,
     pub edits: Edits,
 }
 
@@ -48,10 +48,10 @@ impl<'a> Planner<'a> {
 
     /// A leg to one upstream, inside the session if there is one.
     pub fn draft(&self, member: usize) -> Result<Draft, Refusal> {
-        let mut draft = Draft { member, route: LazyRoute::default(), edits: Edits::default() };
+        let mut draft = Draft { member, route: Route::default(), edits: Edits::default() };
         if let Some(open) = &self.call.session {
             let name = &self.endpoint.members[member].config.name;
-            *draft.route = Route::in_session(open.session.member(name).ok_or_else(|| {
+            draft.route = Route::in_session(open.session.member(name).ok_or_else(|| {
                 Reason::UpstreamFailed.because(format_args!(
                     "upstream `{name}` was not there when this session began; start a new session"
                 ))

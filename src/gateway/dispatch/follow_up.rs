@@ -31,7 +31,7 @@ pub async fn respond(call: Rc<Call>, backend: Arc<Backend>, route: Route, body: 
         HeaderValue::from_static("application/json, text/event-stream"),
     );
     let (limit, mut leg) =
-        (backend.config.timeouts.list.0, Leg { member: 0, backend, route: route.into(), body });
+        (backend.config.timeouts.list.0, Leg { member: 0, backend, route, body });
     let sent = send(&call, RequestKind::Response, &mut leg, &mut headers, false);
     let _the_server_gives_up_in_its_own_time = timeout(limit, sent).await;
 }

@@ -4,7 +4,7 @@ use http::{HeaderMap, HeaderName, HeaderValue, header};
 
 use super::replica::Replica;
 use crate::config::{Upstream, is_twin, stops_either_way, stops_request};
-use crate::mcp::media::{JSON, is_media};
+use crate::mcp::media::JSON;
 use crate::mcp::method::Topic;
 use crate::mcp::mirror::{self, REQUEST_ID};
 use crate::net::USER_AGENT;
@@ -132,36 +132,8 @@ pub fn for_own_request(upstream: &Upstream, has_body: bool, headers: &mut Header
     headers.extend(own);
 }
 
-/// What a reply's headers say of its body and its hop, found in one pass.
-#[derive(Clone, Copy, Default)]
-pub struct Framing {
-    pub is_sse: bool,
-    pub is_encoded: bool,
-    names_hop_headers: bool,
-}
-
-impl Framing {
-    pub fn of(reply: &HeaderMap) -> Self {
-        let (mut framing, mut media) = (Self::default(), None);
-        for (name, value) in reply {
-            if name == header::CONTENT_TYPE {
-                media = media.or(Some(value));
-            }
-            framing.is_encoded |= name == header::CONTENT_ENCODING;
-            framing.names_hop_headers |= name == header::CONNECTION && value != "keep-alive";
-        }
-        let is_sse = |media: &HeaderValue| media != JSON && is_media(media, "text/event-stream");
-        Self { is_sse: media.is_some_and(is_sse), ..framing }
-    }
-}
-
-pub fn for_client(
-    replica: &Replica,
-    passes_authorization: bool,
-    framing: Framing,
-    mut sent: HeaderMap,
-) -> HeaderMap {
-    let nominated = if framing.names_hop_headers { nominated(&sent) } else { Vec::new() };
+pub fn for_client(replica: &Replica, passes_authorization: bool, mut sent: HeaderMap) -> HeaderMap {
+    let nominated = nominated(&sent);
     let passes = |name: &HeaderName| match name.as_str() {
         "content-type" => true,
         "content-length" => false,

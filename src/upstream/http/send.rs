@@ -10,7 +10,6 @@ use tokio::time::timeout;
 
 use super::events::BodyReader;
 use super::gzip::{Gunzip, is_gzip};
-use super::headers::Framing;
 use super::health::Symptom;
 use super::pool::ReplyBody;
 use super::replica::Replica;
@@ -61,14 +60,10 @@ pub async fn send(
     let unsent = Some(to_http(replicas, request, token));
     let mut attempts = Attempts { replicas, transports, request, unsent, was_sent_before: false };
     let answer = match &request.sender {
-        Sender::Client(forwarded) => {
-            transports.timer.timeout(limit, pin!(attempts.balance(forwarded))).await
-        }
-        Sender::Gateway(instance) => {
-            Box::pin(timeout(limit, attempts.examine(instance))).await.ok()
-        }
+        Sender::Client(forwarded) => timeout(limit, pin!(attempts.balance(forwarded))).await,
+        Sender::Gateway(instance) => Box::pin(timeout(limit, attempts.examine(instance))).await,
     };
-    answer.unwrap_or_else(|| Err(attempts.failure(Fault::Timeout(limit))))
+    answer.unwrap_or_else(|_| Err(attempts.failure(Fault::Timeout(limit))))
 }
 
 fn to_http(
@@ -147,16 +142,13 @@ impl Attempts<'_> {
         let turned_away = matches!(status.as_u16(), 301 | 307 | 308 | 401 | 403..=405 | 407);
         let sent = |fault| AttemptError::Final(Failure { fault, maybe_sent: !turned_away });
         replica.answered(&self.replicas.upstream, status, &headers);
-        let framing = Framing::of(&headers);
         check_head(request.kind, replica, status).map_err(sent)?;
-        if framing.is_encoded {
-            check_encoding(replica, status, &headers).map_err(sent)?;
-        }
+        check_encoding(replica, status, &headers).map_err(sent)?;
 
         let has_session = forwarded.route.session.is_some();
         let mut fate = status::fate(status, request.has_id, has_session);
-        let gunzip = if framing.is_encoded { Gunzip::for_reply(&headers) } else { None };
-        let content = if framing.is_sse {
+        let gunzip = Gunzip::for_reply(&headers);
+        let content = if is_sse(&headers) {
             let reader = BodyReader::new(body, true, request.max_message, budget)
                 .unpacking(gunzip)
                 .crediting(status.is_success().then(|| replica.clone()));
@@ -202,8 +194,7 @@ impl Attempts<'_> {
         let is_handshake = request.kind.topic() == Some(Topic::Handshake);
         let cookies = if is_handshake { cookies::set_by(&headers) } else { None };
         let session = if has_session || is_handshake { session_id(&headers) } else { None };
-        let headers =
-            headers::for_client(replica, forwarded.passes_authorization, framing, headers);
+        let headers = headers::for_client(replica, forwarded.passes_authorization, headers);
         Ok(Box::new(Answer {
             instance,
             fate,
