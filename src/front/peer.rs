@@ -9,7 +9,6 @@ use http::HeaderMap;
 use tokio::sync::Notify;
 
 use crate::config::Config;
-use crate::net::Signal;
 use crate::policy::Caller;
 use crate::upstream::Transports;
 
@@ -24,8 +23,6 @@ pub struct Peer {
     /// What goes through these is put down to this connection.
     pub transports: Rc<Transports>,
     pub uploads: Rc<Uploads>,
-    /// Raised when the connection needs polling.
-    pub traffic: Signal,
 }
 
 /// A connection's requests that have not yet been read to their end.

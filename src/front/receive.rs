@@ -37,8 +37,6 @@ pub async fn receive(
     let limits = &exchange.config.limits;
     let limit =
         limits.request_body.0.min(first_refusal.as_ref().map_or(usize::MAX, |_| READ_WHEN_REFUSED));
-    let is_sized_http1 =
-        head.parts.version != Version::HTTP_2 && body.size_hint().exact() > Some(0);
     let outcome = {
         let mut collector = Collector::for_request(limit);
         let refused_budget =
@@ -46,13 +44,7 @@ pub async fn receive(
         let mut read = pin!(collector.read(&mut body, refused_budget.unwrap_or(exchange.budget())));
         // Most bodies arrive with their head, and need no timer.
         match read.as_mut().now_or_never() {
-            Some(outcome) => {
-                // Taking a body asks its connection for more. With all of it here, that poll would find nothing.
-                if is_sized_http1 && outcome.is_ok() {
-                    peer.traffic.take();
-                }
-                Ok(outcome)
-            }
+            Some(outcome) => Ok(outcome),
             None => 'waiting: {
                 let held =
                     refused_budget.map(|all| all.charge(head_bytes(head) + REFUSED_REQUEST_BYTES));

@@ -116,6 +116,8 @@ pub async fn serve(
     });
     let mut connection = Protocol::new(io, service, max_head, deadlines.clone());
     let mut supervisor = Supervisor::new(&worker.shared, &peer, &deadlines, socket, meter);
+    // Raised when the connection needs polling.
+    let traffic = Signal::raised();
     let mut drain = Box::pin(draining.wait_for(|&draining| draining).map(drop).fuse());
     let mut timer = pin!(sleep(Duration::ZERO));
     let mut is_last_poll = false;
@@ -127,7 +129,7 @@ pub async fn serve(
             }
             let is_time = timer.is_elapsed();
             if is_time {
-                supervisor.before_check();
+                supervisor.before_check(&traffic);
             }
             if !is_armed {
                 slot.budget.account.wake_on_eviction(cx.waker());
@@ -138,7 +140,7 @@ pub async fn serve(
                 supervisor.listen_for_hang_up(cx);
                 outcome
             };
-            if peer.traffic.poll(cx, &mut poll).is_ready()
+            if traffic.poll(cx, &mut poll).is_ready()
                 || std::mem::take(&mut is_last_poll) && deadlines.is_idle()
             {
                 return Poll::Ready(ConnectionAction::CloseNow);
@@ -175,7 +177,7 @@ pub async fn serve(
             }
             ConnectionAction::CloseNow => return,
         }
-        peer.traffic.raise();
+        traffic.raise();
     }
 }
 
@@ -210,7 +212,6 @@ async fn open(worker: &Worker, accepted: Box<Accepted>) -> Option<Opened> {
         beyond_descriptors,
         transports,
         uploads: Rc::default(),
-        traffic: Signal::raised(),
     });
     let deadlines =
         Deadlines::new(limits.read_timeout.0, idle_timeout(&limits), limits.write_stall.0);

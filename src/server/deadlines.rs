@@ -5,8 +5,10 @@ use std::cell::{Cell, RefCell};
 use std::rc::Rc;
 use std::time::Duration;
 
+use futures_util::FutureExt;
+use futures_util::future::{AbortHandle, Aborted, abortable};
 use smallvec::SmallVec;
-use tokio::task::AbortHandle;
+use tokio::task::{JoinHandle, spawn_local};
 use tokio::time::Instant;
 
 /// A connection that has sent nothing for this long gives way to others, as an idle one does.
@@ -14,13 +16,17 @@ const FIRST_REQUEST_GRACE: Duration = Duration::from_secs(5);
 /// How long an HTTP/2 client has to hear that an idle connection is closing.
 const GO_AWAY_TIMEOUT: Duration = Duration::from_secs(1);
 
+tokio::task_local! {
+    /// Ends the HTTP/2 stream that is being polled.
+    static STREAM_TASK: AbortHandle;
+}
+
 pub struct Deadlines {
     read_timeout: Duration,
     idle_timeout: Duration,
     write_stall: Duration,
     /// One for each request in flight. Slots are reused, so this is empty only before the first.
     slots: RefCell<SmallVec<[RequestSlot; 1]>>,
-    newest_slot: Cell<usize>,
     idle_since: Cell<Instant>,
     closing_since: Cell<Option<Instant>>,
     /// When the first bytes of the next HTTP/1.1 request came.
@@ -64,7 +70,7 @@ pub struct ChunkGuard {
 #[derive(Default)]
 struct RequestSlot {
     phase: RequestPhase,
-    /// Only under HTTP/2, where each stream has a task.
+    /// The task that writes its reply. Only under HTTP/2, where each stream has one.
     stream_task: Option<AbortHandle>,
 }
 
@@ -85,7 +91,6 @@ impl Deadlines {
             idle_timeout,
             write_stall,
             slots: RefCell::default(),
-            newest_slot: Cell::new(0),
             idle_since: Cell::new(Instant::now()),
             closing_since: Cell::default(),
             head_since: Cell::default(),
@@ -106,7 +111,6 @@ impl Deadlines {
             slots.push(RequestSlot::default());
         }
         slots[slot] = RequestSlot { phase: RequestPhase::Waiting, stream_task: None };
-        self.newest_slot.set(slot);
         self.requests.update(|count| count + 1);
         self.began_request.set(true);
         self.is_established.set(true);
@@ -114,13 +118,11 @@ impl Deadlines {
         RequestGuard { deadlines: self.clone(), slot }
     }
 
-    /// Records the task that serves the newest request. hyper spawns an HTTP/2 stream's task right
-    /// after it calls the service, which a test in `hyper_assumptions.rs` checks.
-    pub fn set_stream_task(&self, task: AbortHandle) {
+    /// Runs an HTTP/2 stream in a task that is aborted if its reply stalls.
+    pub fn spawn_stream(&self, stream: impl Future + 'static) -> JoinHandle<Result<(), Aborted>> {
         self.is_http2.set(true);
-        if let Some(slot) = self.slots.borrow_mut().get_mut(self.newest_slot.get()) {
-            slot.stream_task = Some(task);
-        }
+        let (stream, task) = abortable(stream.map(drop));
+        spawn_local(STREAM_TASK.scope(task, stream))
     }
 
     pub fn is_http2(&self) -> bool {
@@ -231,7 +233,10 @@ impl Deadlines {
 impl RequestGuard {
     /// The client has `write_stall` from now to make room for the next chunk.
     pub fn start_write_timer(&self) {
-        self.set(RequestPhase::Writing(Instant::now()));
+        self.deadlines.slots.borrow_mut()[self.slot] = RequestSlot {
+            phase: RequestPhase::Writing(Instant::now()),
+            stream_task: STREAM_TASK.try_with(AbortHandle::clone).ok(),
+        };
     }
 
     /// Also returns how many chunks were already queued on the connection.
@@ -242,11 +247,7 @@ impl RequestGuard {
     }
 
     pub fn stop_write_timer(&self) {
-        self.set(RequestPhase::Waiting);
-    }
-
-    fn set(&self, phase: RequestPhase) {
-        self.deadlines.slots.borrow_mut()[self.slot].phase = phase;
+        self.deadlines.slots.borrow_mut()[self.slot].phase = RequestPhase::Waiting;
     }
 }
 
@@ -384,23 +385,25 @@ mod tests {
         }
     }
 
-    #[tokio::test(start_paused = true)]
+    #[tokio::test(flavor = "local", start_paused = true)]
     async fn a_stalled_http2_stream_is_aborted_and_the_others_go_on() {
         let deadlines = deadlines(10, 30);
-        let [(stalled, stalled_task), (_other, other_task)] = [(); 2].map(|()| {
-            let (request, task) =
-                (deadlines.begin_request(), tokio::spawn(std::future::pending::<()>()));
-            deadlines.set_stream_task(task.abort_handle());
-            (request, task)
+        let requests = [true, false].map(|stalls| (deadlines.begin_request(), stalls));
+        let [stalled_task, other_task] = requests.map(|(request, stalls)| {
+            deadlines.spawn_stream(async move {
+                request.start_write_timer();
+                if !stalls {
+                    request.stop_write_timer();
+                }
+                std::future::pending::<()>().await;
+            })
         });
-        stalled.start_write_timer();
         let start = Instant::now();
         tokio::select! {
             closed = closing(&deadlines) => panic!("the stream outlived the checks: {closed:?}"),
-            ended = stalled_task => assert!(ended.unwrap_err().is_cancelled()),
+            ended = stalled_task => assert_eq!(ended.unwrap(), Err(Aborted)),
         }
         assert_eq!(start.elapsed(), 30 * SECOND);
-        drop(stalled);
         assert_eq!(closing(&deadlines).await, None);
         assert!(!other_task.is_finished());
     }

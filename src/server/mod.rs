@@ -6,8 +6,6 @@
 mod accept;
 mod connection;
 mod deadlines;
-#[cfg(test)]
-mod hyper_assumptions;
 mod meter;
 mod pin_check;
 mod protocol;

@@ -112,6 +112,6 @@ struct StreamExecutor(Rc<Deadlines>);
 
 impl<F: Future + 'static> hyper::rt::Executor<F> for StreamExecutor {
     fn execute(&self, future: F) {
-        self.0.set_stream_task(tokio::task::spawn_local(future).abort_handle());
+        self.0.spawn_stream(future);
     }
 }
