@@ -22,7 +22,7 @@ impl<'p> BroadBlocks<'p> {
         let selection = self.0.covering(subject);
         let is_broader = |block: &usize| {
             let Broad(other) = self.0.get(*block);
-            asks_less(other, allow) && other.rule != allow.rule && selection.has(*block)
+            asks_less(other, allow) && !std::ptr::eq(*other, allow) && selection.has(*block)
         };
         let lists = selection.groups().flat_map(|group| candidates(group, allow));
         let first = lists.filter_map(|blocks| blocks.iter().copied().find(is_broader)).min()?;

@@ -118,7 +118,7 @@ fn the_broader_block_is_the_one_that_a_plain_scan_finds() {
         for (_, allow) in policy.allow.iter() {
             let subject = Subject::new(SubjectKind::Tool, pick(&mut rng, &TOOL_PATTERNS)).unwrap();
             let expected = plain_scan::covering(&policy, &subject).into_iter().find(|other| {
-                other.rule != allow.rule
+                !std::ptr::eq(*other, allow)
                     && other.arguments.is_empty()
                     && (!other.read_only || allow.read_only)
                     && other.scopes.iter().all(|scope| allow.scopes.contains(scope))

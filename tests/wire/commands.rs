@@ -74,6 +74,14 @@ async fn check_warns_of_a_selector_that_an_earlier_upstream_shadows() {
 }
 
 #[tokio::test]
+async fn check_warns_of_a_broader_block_even_on_the_same_line() {
+    let allow = "allow = [{ tools = ['*'] }, { tools = ['a'], arguments.n = { max = 1 } }]";
+    let replicas = format!("replicas = ['{}']", Mock::good().url());
+    let outcome = check(format!("[upstream.a]\n{replicas}\n{allow}")).await;
+    assert!(outcome.code == 0 && outcome.stderr.contains("broader block"), "{outcome:?}");
+}
+
+#[tokio::test]
 async fn run_fails_with_the_cause_when_it_cannot_serve() {
     let mock = Mock::good();
     let taken = mock.addr().to_string();
