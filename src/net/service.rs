@@ -60,18 +60,35 @@ impl ServicePool {
         body: Payload,
     ) -> io::Result<(StatusCode, Vec<u8>)> {
         let request = || service.request(request_id.clone(), body.clone());
-        if let Some(kept) = self.take(service)
-            && let Ok(reply) = self.exchange(kept, request()?).await
+        if let Some(mut kept) = self.take(service)
+            && let Ok(reply) = kept.exchange(request()?).await
         {
+            self.keep(kept);
             return Ok(reply);
         }
-        let connection = Connection {
+        let mut connection = self.open(service).await?;
+        let reply = connection.exchange(request()?).await?;
+        self.keep(connection);
+        Ok(reply)
+    }
+
+    /// Like `post`, for a `body` that must not arrive twice. It has a connection of its own.
+    pub async fn post_once(
+        &self,
+        service: &Arc<Service>,
+        request_id: HeaderValue,
+        body: Payload,
+    ) -> io::Result<(StatusCode, Vec<u8>)> {
+        self.open(service).await?.exchange(service.request(request_id, body)?).await
+    }
+
+    async fn open(&self, service: &Arc<Service>) -> io::Result<Connection> {
+        Ok(Connection {
             _descriptor: self.descriptors.open(),
             http: service.connect().await?,
             service: Arc::downgrade(service),
             last_used: Instant::now(),
-        };
-        self.exchange(connection, request()?).await
+        })
     }
 
     fn take(&self, service: &Arc<Service>) -> Option<Connection> {
@@ -81,13 +98,21 @@ impl ServicePool {
         Some(idle.remove(latest))
     }
 
-    async fn exchange(
-        &self,
-        mut connection: Connection,
-        request: Request<Payload>,
-    ) -> io::Result<(StatusCode, Vec<u8>)> {
+    fn keep(&self, mut connection: Connection) {
+        if connection.http.is_reusable() && !self.descriptors.is_short() {
+            let mut idle = self.idle.borrow_mut();
+            if idle.len() == MAX_IDLE {
+                idle.remove(0);
+            }
+            idle.push(Connection { last_used: Instant::now(), ..connection });
+        }
+    }
+}
+
+impl Connection {
+    async fn exchange(&mut self, request: Request<Payload>) -> io::Result<(StatusCode, Vec<u8>)> {
         let broken = |error: hyper::Error| io::Error::other(explain(&error));
-        let http = &mut connection.http;
+        let http = &mut self.http;
         let (head, mut body) = http.send(&mut Some(request)).await.map_err(broken)?.into_parts();
         let mut reply = Vec::new();
         while let Some(frame) = poll_fn(|cx| http.poll_body(cx, &mut body)).await {
@@ -95,13 +120,6 @@ impl ServicePool {
             if reply.len() > MAX_REPLY {
                 return Err(io::Error::other(format!("its reply is over {MAX_REPLY} bytes")));
             }
-        }
-        if http.is_reusable() && !self.descriptors.is_short() {
-            let mut idle = self.idle.borrow_mut();
-            if idle.len() == MAX_IDLE {
-                idle.remove(0);
-            }
-            idle.push(Connection { last_used: Instant::now(), ..connection });
         }
         Ok((head.status, reply))
     }

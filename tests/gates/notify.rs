@@ -44,6 +44,22 @@ async fn a_webhook_hears_once_of_each_call_and_the_callers_text_stays_text() {
 }
 
 #[tokio::test]
+async fn a_webhook_that_hangs_up_on_a_message_is_not_sent_it_again() {
+    let slack = Mock::new(|_| Answer::empty(403));
+    let keys = format!("{AT_ONCE}\nnotify = '{}'", slack.url());
+    let config = approving(&Mock::good(), &keys) + "[store]\npath = 'db'";
+    let mut gateway = Setup::new(config).start().await;
+    pending_id(&gateway.send(refund(1)).await);
+    // By now it has read the answer, and could keep the connection.
+    gateway.warning("`notify` failed").await;
+
+    slack.on("POST", |_| Answer::close());
+    pending_id(&gateway.send(refund(2)).await);
+    gateway.stop().await;
+    assert_eq!(slack.received().len(), 2);
+}
+
+#[tokio::test]
 async fn a_webhook_is_reached_through_its_proxy() {
     let (slack, proxy) = (Mock::good(), Mock::new(|_| Answer::body("text/plain", "ok")));
     let keys = format!("{AT_ONCE}\nnotify = '{}'\nproxy = {{ env = 'EGRESS' }}", slack.url());

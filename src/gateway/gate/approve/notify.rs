@@ -24,7 +24,7 @@ pub fn send(call: &Call, webhook: Arc<Service>, id: &str, approval: &Approval) {
     let (upstream, shutdown_waits) = (approval.upstream.clone(), worker.draining.subscribe());
     tokio::task::spawn_local(async move {
         let body = Bytes::from(body.to_string()).into();
-        let post = worker.services.post(&webhook, request_id.to_header(), body);
+        let post = worker.services.post_once(&webhook, request_id.to_header(), body);
         let cause = match timeout(TIMEOUT, post).await {
             Ok(Ok((status, _))) if status.is_success() => return,
             Ok(Ok((status, _))) => format!("it answered {status}"),
