@@ -27,9 +27,12 @@ async fn each_member_gets_the_version_that_it_agreed_to() {
 async fn a_handshakes_cookies_go_back_to_their_upstream_alone_and_never_to_the_client() {
     let (a, b) = (Mock::with_session("on-a"), Mock::with_session("on-b"));
     a.on("initialize", |seen| {
-        let answer =
-            seen.good().header("mcp-session-id", "on-a").header("set-cookie", "lb=1; Path=/");
-        answer.header("set-cookie", "gone=; Max-Age=0").header("set-cookie", "lbcors=2; Secure")
+        // It takes all the room, until it is replaced.
+        let large = format!("lb={}", "0".repeat(2044));
+        let cookies =
+            [&large, "lb=1; Path=/", "gone=; Max-Age=0", "old=; max-age=-1", "lbcors=2; Secure"];
+        let answer = seen.good().header("mcp-session-id", "on-a");
+        cookies.iter().fold(answer, |answer, cookie| answer.header("set-cookie", cookie))
     });
     a.on("tools/list", |seen| seen.good().header("set-cookie", "late=3"));
     for mut gateway in [Gateway::start(config("", &[&a], "")).await, sharing(&a, &b, "").await] {
