@@ -88,7 +88,7 @@ impl WriteBatcher {
                 }
                 // A direct system call: through the C library, a small call costs 5% more.
                 let written = send(&*state.tcp.borrow(), &queued, FLAGS).unwrap_or(0);
-                // After a short or failed write, the writer's next flush sends the rest or gets the error.
+                // After a short or failed write, the writer sends the rest when it next reads or writes.
                 if written < queued.len() {
                     state.queued.replace(queued.split_off(written));
                     writer.wake();
@@ -106,9 +106,18 @@ impl BatchedSocket {
     pub fn watch(&self) -> SocketWatch {
         SocketWatch(self.state.clone())
     }
+}
+
+impl SocketState {
+    /// A flush has already reported these bytes as sent, so its caller may go on only to read.
+    fn write_what_the_batch_left(&self, cx: &mut Context<'_>) {
+        if !self.is_in_batch.get() {
+            let _a_write_will_report_it = self.poll_write_queued(cx);
+        }
+    }
 
     fn poll_write_queued(&self, cx: &mut Context<'_>) -> Poll<io::Result<()>> {
-        let mut queued = self.state.queued.borrow_mut();
+        let mut queued = self.queued.borrow_mut();
         while !queued.is_empty() {
             let written = ready!(self.poll_send(cx, &[IoSlice::new(&queued)]))?;
             queued.drain(..written);
@@ -117,16 +126,16 @@ impl BatchedSocket {
     }
 
     fn poll_send(&self, cx: &mut Context<'_>, slices: &[IoSlice<'_>]) -> Poll<io::Result<usize>> {
-        let (state, mut tcp) = (&self.state, self.state.tcp.borrow_mut());
+        let mut tcp = self.tcp.borrow_mut();
         let mut outcome = Pin::new(&mut *tcp).poll_write_vectored(cx, slices);
-        if outcome.is_pending() && state.retries_write.get() {
+        if outcome.is_pending() && self.retries_write.get() {
             let first = slices.iter().find(|slice| !slice.is_empty());
             match first.map(|first| send(&*tcp, first, FLAGS)) {
                 Some(Ok(written)) => outcome = Poll::Ready(Ok(written)),
-                _ => state.retries_write.set(false),
+                _ => self.retries_write.set(false),
             }
         }
-        state.is_write_blocked.set(outcome.is_pending());
+        self.is_write_blocked.set(outcome.is_pending());
         outcome
     }
 }
@@ -143,6 +152,7 @@ impl SocketWatch {
 
     /// Has `cx` woken by the next bytes or a hang-up, without reading.
     pub fn listen(&self, cx: &mut Context<'_>) {
+        self.0.write_what_the_batch_left(cx);
         self.0.has_stopped_reading.set(self.0.tcp.borrow().poll_read_ready(cx).is_ready());
     }
 
@@ -170,6 +180,7 @@ impl AsyncRead for BatchedSocket {
         buffer: &mut ReadBuf<'_>,
     ) -> Poll<io::Result<()>> {
         let (state, before) = (&self.state, buffer.filled().len());
+        state.write_what_the_batch_left(cx);
         let outcome = Pin::new(&mut *state.tcp.borrow_mut()).poll_read(cx, buffer);
         let count = buffer.filled().len() - before;
         state.has_stopped_reading.set(count > 0);
@@ -195,8 +206,8 @@ impl AsyncWrite for BatchedSocket {
     ) -> Poll<io::Result<usize>> {
         let length = slices.iter().map(|slice| slice.len()).sum();
         if self.state.queued.borrow().len() + length > MAX_QUEUED_BYTES {
-            ready!(self.poll_write_queued(cx))?;
-            return self.poll_send(cx, slices);
+            ready!(self.state.poll_write_queued(cx))?;
+            return self.state.poll_send(cx, slices);
         }
         let mut queued = self.state.queued.borrow_mut();
         if queued.capacity() == 0 {
@@ -220,11 +231,15 @@ impl AsyncWrite for BatchedSocket {
 
     /// The batcher writes queued bytes before this worker sleeps, so a flush need not wait.
     fn poll_flush(self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<io::Result<()>> {
-        if self.state.is_in_batch.get() { Poll::Ready(Ok(())) } else { self.poll_write_queued(cx) }
+        if self.state.is_in_batch.get() {
+            Poll::Ready(Ok(()))
+        } else {
+            self.state.poll_write_queued(cx)
+        }
     }
 
     fn poll_shutdown(self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<io::Result<()>> {
-        ready!(self.poll_write_queued(cx))?;
+        ready!(self.state.poll_write_queued(cx))?;
         Pin::new(&mut *self.state.tcp.borrow_mut()).poll_shutdown(cx)
     }
 }
@@ -232,6 +247,7 @@ impl AsyncWrite for BatchedSocket {
 #[cfg(test)]
 mod tests {
     use std::net::Ipv4Addr;
+    use std::time::Duration;
 
     use tokio::io::{AsyncReadExt, AsyncWriteExt};
     use tokio::net::TcpSocket;
@@ -282,7 +298,7 @@ mod tests {
             });
             has_caught_up.await.unwrap();
             peer.write_u8(7).await.unwrap();
-            let last = tokio::time::timeout(std::time::Duration::from_secs(60), reader).await;
+            let last = tokio::time::timeout(Duration::from_secs(60), reader).await;
             assert_eq!(last.expect("it was woken").unwrap(), 7);
         }
     }
@@ -343,6 +359,30 @@ mod tests {
             }
         }
         panic!("the kernel never took part of a write");
+    }
+
+    #[tokio::test]
+    async fn a_writer_that_only_waits_to_read_sends_the_rest_too() {
+        for listens in [false, true] {
+            let batcher = Rc::default();
+            let (mut socket, mut peer) = connect(&batcher).await;
+            let mut sent = 0;
+            while queued(&socket) == 0 {
+                sent += socket.write(&[0; MAX_QUEUED_BYTES]).await.unwrap();
+                send_batch(&batcher);
+            }
+            let watch = socket.watch();
+            let listen = std::future::poll_fn(|cx| {
+                watch.listen(cx);
+                Poll::<()>::Pending
+            });
+            tokio::select! {
+                _ = socket.read_u8(), if !listens => panic!("the peer sent nothing"),
+                () = listen, if listens => unreachable!(),
+                () = tokio::time::sleep(Duration::from_secs(60)) => panic!("the rest never came"),
+                received = read(&mut peer, sent) => assert_eq!(received, vec![0; sent]),
+            }
+        }
     }
 
     #[tokio::test(start_paused = true)]
