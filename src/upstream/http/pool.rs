@@ -136,10 +136,7 @@ impl Pool {
             let (now, most) = (Instant::now(), worker.most_idle());
             worker.idle.borrow_mut().retain(|_, idle| {
                 idle.drain(..idle.len().saturating_sub(most));
-                idle.retain_mut(|idle| {
-                    idle.connection.http.drive();
-                    idle.until > now && idle.connection.http.is_reusable()
-                });
+                idle.retain_mut(|idle| idle.is_usable(now));
                 !idle.is_empty()
             });
         }
@@ -173,19 +170,32 @@ impl Pool {
     }
 
     fn take(&self, replica: u64) -> Option<Box<OpenConnection>> {
-        let mut newest = self.worker.as_ref()?.idle.borrow_mut().get_mut(&replica)?.pop()?;
-        newest.connection.charge_to(&self.holder);
-        (newest.until > Instant::now()).then_some(newest.connection)
+        let mut all = self.worker.as_ref()?.idle.borrow_mut();
+        let (idle, now) = (all.get_mut(&replica)?, Instant::now());
+        loop {
+            let mut newest = idle.pop()?;
+            if newest.is_usable(now) {
+                newest.connection.charge_to(&self.holder);
+                return Some(newest.connection);
+            }
+        }
     }
 
     /// Adds to `read` what `poll` reads from sockets.
-    #[inline]
     fn measure<T>(&self, read: &mut usize, poll: impl FnOnce() -> T) -> T {
         let count = || self.worker.as_ref().map_or(0, |worker| worker.batcher.bytes_read());
         let before = count();
         let outcome = poll();
         *read += count().wrapping_sub(before);
         outcome
+    }
+}
+
+impl Idle {
+    /// The replica may have closed it since, or sent bytes that answer no request.
+    fn is_usable(&mut self, now: Instant) -> bool {
+        self.connection.http.drive();
+        self.until > now && self.connection.http.is_reusable()
     }
 }
 
