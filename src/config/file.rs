@@ -114,7 +114,7 @@ pub struct Limits {
     pub request_body: Size,
     /// One JSON reply, or one SSE event.
     pub reply_message: Size,
-    /// All messages held at once.
+    /// All messages held at once, and what connections take beside them.
     pub buffered: Size,
     /// A request's path and headers together.
     pub header_size: Size,
@@ -167,7 +167,7 @@ pub struct UpstreamTable {
     pub timeouts: Timeouts,
     #[serde(default)]
     pub health: Health,
-    /// The era that it speaks. Clients of the other are translated; without this, none are.
+    /// The era that it speaks. Clients of the other are translated. Without this, only a `command`'s are.
     pub era: Option<Era>,
     #[serde(default)]
     pub translation: Translation,
@@ -199,7 +199,7 @@ pub struct UpstreamTable {
 pub struct Timeouts {
     /// For TCP and TLS together.
     pub connect: Timeout,
-    /// For the head of a reply. Streams have no total limit.
+    /// For the head of a reply, and the whole of a JSON one. Streams have no total limit.
     pub reply: Timeout,
     /// For this upstream's part of a merged answer.
     pub list: Timeout,

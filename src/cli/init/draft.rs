@@ -112,7 +112,8 @@ impl Display for Draft {
         writeln!(
             f,
             "# Whatever is not allowed here is refused. Uncomment a line to allow it: a running gateway\n\
-             # follows this file. The tools allowed so far are read-only by their server's own word.\n\n\
+             # follows this file. The tools allowed so far are those that the client's list names, or else\n\
+             # those that are read-only by their server's own word.\n\n\
              # listen = \"127.0.0.1:8080\"\n\
              refusals = \"result\" # The model is told why a call was refused."
         )?;
