@@ -111,7 +111,6 @@ impl Collector {
     }
 
     /// Takes `chunk` once the budget has room for it.
-    #[inline]
     pub fn poll_push(
         &mut self,
         cx: &mut Context<'_>,

@@ -38,7 +38,6 @@ impl Holder {
         Self::new(budget, self.unreported.clone())
     }
 
-    #[inline]
     pub fn hold(self: &Rc<Self>, bytes: usize) -> Overhead {
         self.change(bytes.cast_signed());
         Overhead { holder: self.clone(), bytes }
@@ -49,13 +48,11 @@ impl Holder {
         Rc::new(Self { budget, upstream_connections, largest_head, unreported })
     }
 
-    #[inline]
     fn change_own(&self, bytes: isize) {
         let own = &self.budget.account.overhead;
         own.store(own.load(Relaxed).wrapping_add_signed(bytes), Relaxed);
     }
 
-    #[inline]
     fn change(&self, bytes: isize) {
         self.change_own(bytes);
         self.unreported.update(|unreported| unreported + bytes);
@@ -71,14 +68,12 @@ impl Overhead {
     }
 
     /// `holder` must be of the same worker.
-    #[inline]
     pub fn move_to(&mut self, holder: &Rc<Holder>) {
         self.holder.change_own(-self.bytes.cast_signed());
         holder.change_own(self.bytes.cast_signed());
         self.holder = holder.clone();
     }
 
-    #[inline]
     pub fn resize(&mut self, bytes: usize) {
         if bytes != self.bytes {
             self.holder.change(bytes.cast_signed() - self.bytes.cast_signed());
@@ -88,7 +83,6 @@ impl Overhead {
 }
 
 impl Drop for Overhead {
-    #[inline]
     fn drop(&mut self) {
         self.holder.change(-self.bytes.cast_signed());
     }

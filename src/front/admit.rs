@@ -141,12 +141,7 @@ fn check_media(head: &Head<'_>) -> Result<(), Refusal> {
         _ if head.is_encoded => {
             Err(Reason::UnsupportedMedia.because("send the body without a Content-Encoding"))
         }
-        SingleHeader::One(only)
-            if only == "application/json"
-                || is_media(only, "application/json") && is_utf8(only) =>
-        {
-            Ok(())
-        }
+        SingleHeader::One(only) if is_media(only, "application/json") && is_utf8(only) => Ok(()),
         _ => Err(Reason::UnsupportedMedia
             .because("send the body as Content-Type: application/json, in UTF-8")),
     }

@@ -12,7 +12,6 @@ const LINE_BYTES: usize = 128;
 const USUAL_HEAD: usize = 4 << 10;
 
 /// Counts the head, which has already been read, and refuses a connection that holds too much.
-#[inline]
 pub fn check(exchange: &Exchange, peer: &Peer, head: &Head<'_>) -> Result<(), Refusal> {
     let bytes = head_bytes(head);
     if bytes > USUAL_HEAD {

@@ -25,7 +25,6 @@ const ENTRY_BYTES: usize = 128;
 /// Those that apply to one call's arguments.
 struct Redactors(Vec<Arc<Redactor>>);
 
-#[inline]
 pub fn note(exchange: &Exchange, message: &Message<'_>, topic: Topic) {
     if !exchange.config.audit.enabled || exchange.is_rehearsal() {
         return;

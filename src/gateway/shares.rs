@@ -37,7 +37,6 @@ pub fn wait_at_gates(authorized: &Authorized) -> Result<Option<Share>, Refusal> 
     Ok(Some(descriptors.share(waiting, 1)))
 }
 
-#[inline]
 pub fn check_upstream(call: &Call, backend: &Backend) -> Result<(), Refusal> {
     let shared = &call.worker().shared;
     let is_short = shared.descriptors.is_short() || shared.budget.is_overdrawn();

@@ -12,7 +12,7 @@ use crate::buffer::Buffer;
 use crate::mcp::json::{Error, Raw, Text};
 use crate::mcp::message::{self, Message, Shape, VERSION_KEY};
 use crate::mcp::method::{Method, Topic};
-use crate::mcp::mirror::{self, Mirror, SingleHeader};
+use crate::mcp::mirror::{self, Mirror};
 use crate::mcp::{Era, MODERN_VERSION, code};
 use crate::telemetry::trace::Parent;
 use crate::text::truncated;
@@ -192,7 +192,7 @@ fn response_era(exchange: &Exchange, headers: &HeaderMap) -> Result<Era, Refusal
 }
 
 fn session_era(exchange: &Exchange, headers: &HeaderMap) -> Result<Era, Refusal> {
-    let version = SingleHeader::of(headers, &mirror::VERSION).text(|| mirror::VERSION)?;
+    let version = mirror::text(headers, &mirror::VERSION)?;
     if !exchange.config.legacy_clients
         || Era::of(version) == Era::Modern
         || !headers.contains_key(mirror::SESSION)

@@ -129,8 +129,7 @@ pub fn inner(container: Raw<'_>) -> &str {
 pub struct Pieces {
     /// Empty only if the whole message is.
     first: Bytes,
-    #[expect(clippy::box_collection, reason = "most messages are one piece, and are moved often")]
-    rest: Option<Box<VecDeque<Bytes>>>,
+    rest: VecDeque<Bytes>,
 }
 
 impl Pieces {
@@ -138,7 +137,7 @@ impl Pieces {
         if self.first.is_empty() {
             self.first = piece;
         } else if !piece.is_empty() {
-            self.rest.get_or_insert_default().push_back(piece);
+            self.rest.push_back(piece);
         }
     }
 
@@ -155,19 +154,19 @@ impl Pieces {
     }
 
     pub fn into_bytes(mut self) -> Bytes {
-        if self.rest.is_none() { self.first } else { self.copy_to_bytes(self.remaining()) }
+        if self.rest.is_empty() { self.first } else { self.copy_to_bytes(self.remaining()) }
     }
 }
 
 impl From<Bytes> for Pieces {
     fn from(first: Bytes) -> Self {
-        Self { first, rest: None }
+        Self { first, rest: VecDeque::new() }
     }
 }
 
 impl Buf for Pieces {
     fn remaining(&self) -> usize {
-        self.first.len() + self.rest.as_ref().map_or(0, |rest| rest.iter().map(Bytes::len).sum())
+        self.first.len() + self.rest.iter().map(Bytes::len).sum::<usize>()
     }
 
     fn chunk(&self) -> &[u8] {
@@ -176,16 +175,13 @@ impl Buf for Pieces {
 
     fn chunks_vectored<'a>(&'a self, slices: &mut [IoSlice<'a>]) -> usize {
         let first = self.first.chunks_vectored(slices);
-        let Some(rest) = &self.rest else {
-            return first;
-        };
         let free = slices[first..].iter_mut();
-        first + free.zip(&**rest).map(|(slice, piece)| *slice = IoSlice::new(piece)).count()
+        first + free.zip(&self.rest).map(|(slice, piece)| *slice = IoSlice::new(piece)).count()
     }
 
     fn advance(&mut self, mut count: usize) {
         while count >= self.first.len()
-            && let Some(next) = self.rest.as_mut().and_then(|rest| rest.pop_front())
+            && let Some(next) = self.rest.pop_front()
         {
             count -= std::mem::replace(&mut self.first, next).len();
         }

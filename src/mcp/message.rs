@@ -192,7 +192,6 @@ impl<'a> Message<'a> {
 }
 
 impl<'a> ResultMembers<'a> {
-    #[inline(always)]
     pub fn is(&self, result_type: &str) -> Result<bool, Error> {
         Ok(self.result_type.get()?.and_then(Raw::as_str).as_deref() == Some(result_type))
     }

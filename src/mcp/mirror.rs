@@ -48,54 +48,52 @@ pub enum BadHeader {
 }
 
 impl<'a> Mirror<'a> {
-    /// One pass over a request's few headers is cheaper than three look-ups.
     pub fn of(headers: &'a HeaderMap) -> Result<Self, BadHeader> {
-        let [mut version, mut method, mut name] = [SingleHeader::Absent; 3];
-        for (key, value) in headers {
-            match key.as_str() {
-                "mcp-protocol-version" => version.add(value),
-                "mcp-method" => method.add(value),
-                "mcp-name" => name.add(value),
-                _ => {}
-            }
-        }
         Ok(Self {
-            version: version.text(|| VERSION)?,
-            method: method.text(|| METHOD)?,
-            name: name.decoded(|| NAME)?,
+            version: text(headers, &VERSION)?,
+            method: text(headers, &METHOD)?,
+            name: decoded(headers, &NAME)?,
         })
     }
 }
 
 impl<'a> SingleHeader<'a> {
     pub fn of(headers: &'a HeaderMap, name: &HeaderName) -> Self {
-        let mut line = Self::Absent;
-        headers.get_all(name).iter().for_each(|value| line.add(value));
-        line
+        let mut lines = headers.get_all(name).iter();
+        match (lines.next(), lines.next()) {
+            (None, _) => Self::Absent,
+            (Some(only), None) => Self::One(only),
+            _ => Self::Repeated,
+        }
     }
 
     pub fn add(&mut self, value: &'a HeaderValue) {
         *self = if let Self::Absent = self { Self::One(value) } else { Self::Repeated };
     }
+}
 
-    /// `name` is for the error.
-    pub fn text(self, name: impl Fn() -> HeaderName) -> Result<Option<&'a str>, BadHeader> {
-        match self {
-            Self::Absent => Ok(None),
-            Self::One(value) => value.to_str().map(Some).map_err(|_| BadHeader::NotAscii(name())),
-            Self::Repeated => Err(BadHeader::Repeated(name())),
+/// The value of a header that may be sent only once.
+pub fn text<'a>(headers: &'a HeaderMap, name: &HeaderName) -> Result<Option<&'a str>, BadHeader> {
+    match SingleHeader::of(headers, name) {
+        SingleHeader::Absent => Ok(None),
+        SingleHeader::One(value) => {
+            value.to_str().map(Some).map_err(|_| BadHeader::NotAscii(name.clone()))
         }
+        SingleHeader::Repeated => Err(BadHeader::Repeated(name.clone())),
     }
+}
 
-    /// For a header that may use the Base64 sentinel.
-    pub fn decoded(self, name: impl Fn() -> HeaderName) -> Result<Option<Cow<'a, str>>, BadHeader> {
-        let value = self.text(&name)?;
-        let Some(encoded) = value.and_then(inside_sentinel) else {
-            return Ok(value.map(Cow::Borrowed));
-        };
-        let text = STANDARD.decode(encoded).ok().and_then(|bytes| String::from_utf8(bytes).ok());
-        text.map(|text| Some(text.into())).ok_or_else(|| BadHeader::NotBase64(name()))
-    }
+/// Like `text`, for a header that may use the Base64 sentinel.
+pub fn decoded<'a>(
+    headers: &'a HeaderMap,
+    name: &HeaderName,
+) -> Result<Option<Cow<'a, str>>, BadHeader> {
+    let value = text(headers, name)?;
+    let Some(encoded) = value.and_then(inside_sentinel) else {
+        return Ok(value.map(Cow::Borrowed));
+    };
+    let text = STANDARD.decode(encoded).ok().and_then(|bytes| String::from_utf8(bytes).ok());
+    text.map(|text| Some(text.into())).ok_or_else(|| BadHeader::NotBase64(name.clone()))
 }
 
 /// Encodes any text as a header value, as `=?base64?...?=` where plain text would not survive.
@@ -145,7 +143,8 @@ mod tests {
     #[test]
     fn any_name_survives_its_header() {
         for name in ["ok", "two words", " padded ", "世界", "a\r\nb: c", "=?base64?b2s=?=", ""] {
-            assert_eq!(SingleHeader::One(&encode(name)).decoded(|| NAME).unwrap().unwrap(), name);
+            let headers = HeaderMap::from_iter([(NAME, encode(name))]);
+            assert_eq!(decoded(&headers, &NAME).unwrap().unwrap(), name);
         }
         assert_eq!(encode("two words"), "two words");
     }

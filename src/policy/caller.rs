@@ -10,9 +10,6 @@ use serde_json::{Map, Value};
 use super::pattern::Pattern;
 use super::pattern_set::PatternSet;
 
-/// Up to this many values are quicker to compare than a claim is to hash.
-const FEW_VALUES: usize = 4;
-
 #[derive(Debug, Default, PartialEq)]
 pub struct Caller {
     /// `issuer:subject`, `key:name` or `cert:name`.
@@ -73,9 +70,8 @@ impl Audience {
             return (!self.is_everyone()).then_some("callers");
         };
         let is_named = |names: &PatternSet| names.matches(&caller.name);
-        let holds = |(key, wanted): &(String, HashSet<Value>)| match caller.claim(key) {
-            held if wanted.len() <= FEW_VALUES => wanted.iter().any(|value| held.contains(value)),
-            held => held.iter().any(|value| wanted.contains(value)),
+        let holds = |(key, wanted): &(String, HashSet<Value>)| {
+            caller.claim(key).iter().any(|value| wanted.contains(value))
         };
         if !self.callers.as_ref().is_none_or(is_named) {
             return Some("callers");

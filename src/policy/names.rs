@@ -8,7 +8,6 @@ use super::subject::SubjectKind;
 impl Policy {
     /// The upstream's name for what a client calls `shown`. `None` if that is no name of this
     /// upstream's: it lacks the `prefix`, or its tool has been renamed.
-    #[inline]
     pub fn own_name<'n>(&'n self, kind: SubjectKind, shown: &'n str) -> Option<&'n str> {
         if !kind.takes_prefix() {
             return Some(shown);

@@ -37,7 +37,6 @@ pub struct Deadlines {
     began_request: Cell<bool>,
     is_http2: Cell<bool>,
     is_established: Cell<bool>,
-    is_congested: Cell<bool>,
     /// Its client has left a reply unread, so the connection is not worth keeping for long.
     has_stalled: Cell<bool>,
 }
@@ -99,7 +98,6 @@ impl Deadlines {
             began_request: Cell::default(),
             is_http2: Cell::default(),
             is_established: Cell::default(),
-            is_congested: Cell::default(),
             has_stalled: Cell::default(),
         })
     }
@@ -152,11 +150,6 @@ impl Deadlines {
         if self.is_idle() && !self.is_http2() && self.head_since.get().is_none() {
             self.head_since.set(Some(Instant::now()));
         }
-    }
-
-    /// From now on the progress of even small chunks is timed.
-    pub fn note_congestion(&self) {
-        self.is_congested.set(true);
     }
 
     /// Aborts the HTTP/2 streams that are waiting for their client to read. Returns whether any was.
@@ -260,15 +253,12 @@ impl Drop for RequestGuard {
 }
 
 impl ChunkGuard {
-    /// Some of it has been written. A small chunk that goes at once is not worth reading the clock.
-    #[inline]
-    pub fn note_progress(&self, is_large: bool) {
-        if is_large || self.deadlines.is_congested.get() {
-            let now = Instant::now();
-            match &mut self.deadlines.slots.borrow_mut()[self.slot].phase {
-                RequestPhase::Writing(since) => *since = now,
-                _ => self.deadlines.idle_since.set(now),
-            }
+    /// Some of it has been written.
+    pub fn note_progress(&self) {
+        let now = Instant::now();
+        match &mut self.deadlines.slots.borrow_mut()[self.slot].phase {
+            RequestPhase::Writing(since) => *since = now,
+            _ => self.deadlines.idle_since.set(now),
         }
     }
 }

@@ -49,7 +49,6 @@ impl Meter {
         }
     }
 
-    #[inline]
     pub fn note(&mut self, activity: &Activity) {
         let read = self.since_last_request.saturating_add(activity.bytes_read);
         self.since_last_request = if activity.began_request { 0 } else { read };

@@ -56,7 +56,6 @@ impl<'a> Supervisor<'a> {
 
     /// Thousands of connections may be ready ahead of those that were evicted, and each would read
     /// before any memory came back.
-    #[inline]
     pub fn must_pause(&self) -> bool {
         self.budget.connections().are_any_leaving()
             && self.budget.is_far_overdrawn()
@@ -66,14 +65,12 @@ impl<'a> Supervisor<'a> {
     /// Before a check, a blocked write gets to show that the client has read something.
     pub fn before_check(&self, traffic: &Signal) {
         if self.socket.is_write_blocked() {
-            self.deadlines.note_congestion();
             self.socket.retry_write();
             traffic.raise();
         }
     }
 
     /// hyper does not read while it serves an HTTP/1.1 request.
-    #[inline]
     pub fn listen_for_hang_up(&self, cx: &mut Context<'_>) {
         if !self.deadlines.is_idle() && !self.deadlines.is_http2() {
             self.socket.listen(cx);
@@ -81,7 +78,6 @@ impl<'a> Supervisor<'a> {
     }
 
     /// Returns whether a check is needed now.
-    #[inline]
     pub fn after_poll(&mut self) -> bool {
         let deadlines = self.deadlines;
         let activity = Activity {

@@ -72,7 +72,7 @@ impl Buf for Chunk {
 
     fn advance(&mut self, count: usize) {
         self.payload.advance(count);
-        self.guard.note_progress(self.payload.is_counted());
+        self.guard.note_progress();
     }
 }
 
@@ -107,9 +107,8 @@ impl<B: Body<Data = Payload, Error = Infallible> + Unpin> Body for TimedBody<B> 
         self.unsent.is_end_stream() && self.body.is_end_stream()
     }
 
-    /// Leaves out `unsent`, because hyper asks only before the first chunk.
     fn size_hint(&self) -> SizeHint {
-        self.body.size_hint()
+        self.unsent.size_hint() + self.body.size_hint()
     }
 }
 

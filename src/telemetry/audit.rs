@@ -164,14 +164,14 @@ impl AuditLine<'_> {
     fn write(&self, out: &mut Vec<u8>) {
         let time = humantime::format_rfc3339_millis(self.time);
         let _to_memory = write!(out, r#"{{"time":"{time}""#);
-        word(out, "request_id", Some(self.request_id));
-        word(out, "kind", self.kind);
+        field(out, "request_id", Some(self.request_id));
+        field(out, "kind", self.kind);
         field(out, "caller", self.caller);
         field(out, "claims", self.claims);
         field(out, "client_ip", Some(self.client_ip));
         field(out, "client", self.client.map(|client| client.name.as_str()));
         field(out, "client_version", self.client.and_then(|client| client.version.as_deref()));
-        word(out, "session", self.session);
+        field(out, "session", self.session);
         field(out, "path", Some(if self.path.is_empty() { "/" } else { self.path }));
         field(out, "protocol", self.protocol);
         field(out, "method", self.method);
@@ -180,15 +180,15 @@ impl AuditLine<'_> {
         field(out, "upstream", self.upstream);
         field(out, "replica", self.replica);
         field(out, "left_out", self.left_out.as_ref());
-        word(out, "decision", Some(self.decision));
-        word(out, "reason", self.reason);
-        word(out, "outcome", self.outcome);
+        field(out, "decision", Some(self.decision));
+        field(out, "reason", self.reason);
+        field(out, "outcome", self.outcome);
         field(out, "upstream_status", self.upstream_status);
         field(out, "error_code", self.error_code);
         field(out, "rule", self.rule);
-        word(out, "config", Some(self.config));
+        field(out, "config", Some(self.config));
         field(out, "status", self.status);
-        word(out, "ended_by", self.ended_by);
+        field(out, "ended_by", self.ended_by);
         field(out, "duration_ms", self.duration_ms);
         self.notes.iter().for_each(|(key, value)| field(out, key, Some(value)));
         out.extend_from_slice(b"}\n");
@@ -212,19 +212,9 @@ impl Serialize for Claims<'_> {
     }
 }
 
-#[inline(always)]
 fn field(out: &mut Vec<u8>, key: &str, value: Option<impl Serialize>) {
     if let Some(value) = value {
         [",\"", key, "\":"].iter().for_each(|text| out.extend_from_slice(text.as_bytes()));
         serde_json::to_writer(out, &value).expect("plain data, written to memory");
-    }
-}
-
-/// For the gateway's own words and hex digits, in which nothing needs an escape.
-#[inline(always)]
-fn word(out: &mut Vec<u8>, key: &str, word: Option<&str>) {
-    if let Some(word) = word {
-        let parts = [",\"", key, "\":\"", word, "\""];
-        parts.iter().for_each(|text| out.extend_from_slice(text.as_bytes()));
     }
 }

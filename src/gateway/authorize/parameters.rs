@@ -5,7 +5,7 @@ use http::HeaderMap;
 use crate::gateway::refusal::{Reason, Refusal};
 use crate::mcp::Era;
 use crate::mcp::json::Raw;
-use crate::mcp::mirror::SingleHeader;
+use crate::mcp::mirror;
 use crate::policy::{ArgumentReader, Arguments, Number, Pin, Violation, Wanted};
 
 pub fn check(
@@ -24,7 +24,7 @@ pub fn check(
                 .flatten()
                 .filter(|value| !(value.is_null() || value.is_object() || value.is_array())),
         };
-        let problem = match (SingleHeader::of(headers, header).decoded(|| header.clone())?, value) {
+        let problem = match (mirror::decoded(headers, header)?, value) {
             (Some(sent), Some(value)) if !says(&sent, value) => "does not match",
             (Some(_), None) => "is present without",
             (None, Some(_)) if era == Era::Modern => "is missing for",

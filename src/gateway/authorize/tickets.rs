@@ -11,7 +11,7 @@ use crate::gateway::endpoint::Endpoint;
 use crate::gateway::questions;
 use crate::gateway::refusal::{Reason, Refusal};
 use crate::mcp::json::{Field, Raw, Text};
-use crate::mcp::mirror::{self, SingleHeader};
+use crate::mcp::mirror;
 use crate::ticket::{
     self, Cursor, EventId, ReplicaValue, RequestState, ServerRequestId, Session, TaskId, Ticket,
 };
@@ -25,11 +25,7 @@ pub fn session(
     let Some(ticket) = headers.get(mirror::SESSION) else {
         return Ok(None);
     };
-    let text = SingleHeader::of(headers, &mirror::SESSION)
-        .text(|| mirror::SESSION)
-        .ok()
-        .flatten()
-        .unwrap_or_default();
+    let text = mirror::text(headers, &mirror::SESSION).ok().flatten().unwrap_or_default();
     let is_served = |session: &Session| {
         session.members.iter().any(|member| endpoint.position(&member.upstream).is_some())
     };

@@ -254,7 +254,6 @@ impl Record {
         self.0.get_or_insert_default().get_mut()
     }
 
-    #[inline(always)]
     fn write(&self, change: impl FnOnce(&mut Entries)) {
         if let Some(entries) = &self.0 {
             change(&mut entries.borrow_mut());

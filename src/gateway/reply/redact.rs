@@ -30,7 +30,6 @@ pub struct Redaction<'a> {
 }
 
 impl Redaction<'_> {
-    #[inline]
     pub fn redact(&self, edits: &mut Edits) -> Result<(), Refusal> {
         let own = &self.backend.config.redact;
         if !self.call.is_endless() {

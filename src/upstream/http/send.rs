@@ -244,13 +244,9 @@ impl Attempts<'_> {
         self.exchange(replica).await
     }
 
-    #[inline(always)]
-    fn exchange<'s>(
-        &'s mut self,
-        replica: &'s Replica,
-    ) -> impl Future<Output = Result<Response<ReplyBody>, SendError>> {
+    async fn exchange(&mut self, replica: &Replica) -> Result<Response<ReplyBody>, SendError> {
         self.address_to(replica);
-        self.transports.pool.send(&self.replicas.upstream, replica, &mut self.unsent)
+        self.transports.pool.send(&self.replicas.upstream, replica, &mut self.unsent).await
     }
 
     fn address_to(&mut self, replica: &Replica) {
