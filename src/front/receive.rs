@@ -42,7 +42,7 @@ pub async fn receive(
         let refused_budget =
             first_refusal.as_ref().map(|_| &exchange.worker().shared.refused_budget);
         let mut read = pin!(collector.read(&mut body, refused_budget.unwrap_or(exchange.budget())));
-        // Most bodies arrive with their head, and need no timer.
+        // Only a body that has to be waited for is timed, or charged for the wait.
         match read.as_mut().now_or_never() {
             Some(outcome) => Ok(outcome),
             None => 'waiting: {

@@ -7,7 +7,7 @@ use std::pin::pin;
 use std::rc::Rc;
 use std::sync::atomic::Ordering::Relaxed;
 use std::sync::{Arc, Weak};
-use std::task::{Context, Poll};
+use std::task::Poll;
 use std::time::Duration;
 
 use futures_util::FutureExt;
@@ -28,7 +28,7 @@ use crate::budget::{Budget, Descriptor, Owner};
 use crate::config::{Config, Limits};
 use crate::front::{self, Peer};
 use crate::gateway::{Shared, Worker};
-use crate::net::{Io, Signal, SocketWatch};
+use crate::net::{Io, SocketWatch};
 use crate::policy::Caller;
 
 const TLS_HANDSHAKE_TIMEOUT: Duration = Duration::from_secs(10);
@@ -116,8 +116,6 @@ pub async fn serve(
     });
     let mut connection = Protocol::new(io, service, max_head, deadlines.clone());
     let mut supervisor = Supervisor::new(&worker.shared, &peer, &deadlines, socket, meter);
-    // Raised when the connection needs polling.
-    let traffic = Signal::raised();
     let mut drain = Box::pin(draining.wait_for(|&draining| draining).map(drop).fuse());
     let mut timer = pin!(sleep(Duration::ZERO));
     let mut is_last_poll = false;
@@ -129,20 +127,15 @@ pub async fn serve(
             }
             let is_time = timer.is_elapsed();
             if is_time {
-                supervisor.before_check(&traffic);
+                supervisor.before_check();
             }
             if !is_armed {
                 slot.budget.account.wake_on_eviction(cx.waker());
             }
             // First, so that a request which has arrived is read before its connection counts as idle.
-            let mut poll = |cx: &mut Context<'_>| {
-                let outcome = connection.poll(cx);
-                supervisor.listen_for_hang_up(cx);
-                outcome
-            };
-            if traffic.poll(cx, &mut poll).is_ready()
-                || std::mem::take(&mut is_last_poll) && deadlines.is_idle()
-            {
+            let outcome = connection.poll(cx);
+            supervisor.listen_for_hang_up(cx);
+            if outcome.is_ready() || std::mem::take(&mut is_last_poll) && deadlines.is_idle() {
                 return Poll::Ready(ConnectionAction::CloseNow);
             }
             if supervisor.after_poll() {
@@ -177,7 +170,6 @@ pub async fn serve(
             }
             ConnectionAction::CloseNow => return,
         }
-        traffic.raise();
     }
 }
 
