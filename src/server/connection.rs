@@ -14,7 +14,6 @@ use futures_util::FutureExt;
 use hyper::service::service_fn;
 use tokio::net::TcpStream;
 use tokio::sync::watch;
-use tokio::task::coop::has_budget_remaining;
 use tokio::time::{sleep, timeout};
 use tokio_rustls::TlsAcceptor;
 
@@ -120,18 +119,14 @@ pub async fn serve(
     let mut timer = pin!(sleep(Duration::ZERO));
     let mut is_last_poll = false;
     loop {
-        let mut is_armed = false;
         let action = poll_fn(|cx| {
             if supervisor.must_pause() {
                 return Poll::Ready(ConnectionAction::Pause);
             }
-            let is_time = timer.is_elapsed();
-            if is_time {
+            if timer.is_elapsed() {
                 supervisor.before_check();
             }
-            if !is_armed {
-                slot.budget.account.wake_on_eviction(cx.waker());
-            }
+            slot.budget.account.wake_on_eviction(cx.waker());
             // First, so that a request which has arrived is read before its connection counts as idle.
             let outcome = connection.poll(cx);
             supervisor.listen_for_hang_up(cx);
@@ -141,12 +136,6 @@ pub async fn serve(
             if supervisor.after_poll() {
                 return Poll::Ready(supervisor.check());
             }
-            // Once `drain` and `timer` have the task's waker, they need no polling until they are due.
-            if is_armed && !is_time && !*worker.draining.borrow() {
-                return Poll::Pending;
-            }
-            // A task that is out of budget polls neither, so it must come back to them.
-            is_armed = has_budget_remaining();
             match drain.poll_unpin(cx) {
                 Poll::Ready(()) => Poll::Ready(ConnectionAction::CloseGracefully),
                 Poll::Pending => timer.poll_unpin(cx).map(|()| supervisor.check()),
