@@ -18,6 +18,7 @@ pub use self::fetch::fetch;
 pub use self::http::{HeadLimits, HttpConnection, SendError, USER_AGENT};
 pub use self::proxy::Proxy;
 pub use self::service::{Service, ServicePool};
+pub use self::signal::Signal;
 pub use self::socket::{Io, client_network, dial, explain, is_loopback};
 pub use self::tls::{authorities, certificates, crypto, secure, trust};
 pub use self::write_batcher::{SocketWatch, WriteBatcher};

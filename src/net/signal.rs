@@ -54,6 +54,22 @@ impl Signal {
         }
         Poll::Pending
     }
+
+    /// Calls `poll` if the signal is raised, and once more if that raised it again. After that it
+    /// yields, so that a future which keeps waking itself cannot starve other tasks.
+    pub fn poll<T>(
+        &self,
+        cx: &Context<'_>,
+        mut poll: impl FnMut(&mut Context<'_>) -> Poll<T>,
+    ) -> Poll<T> {
+        for mut own in std::iter::from_fn(|| self.take()).take(2) {
+            if let Poll::Ready(value) = poll(&mut own) {
+                self.raise();
+                return Poll::Ready(value);
+            }
+        }
+        self.wait(cx)
+    }
 }
 
 impl Wake for SignalWaker {

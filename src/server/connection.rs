@@ -7,13 +7,14 @@ use std::pin::pin;
 use std::rc::Rc;
 use std::sync::atomic::Ordering::Relaxed;
 use std::sync::{Arc, Weak};
-use std::task::Poll;
+use std::task::{Context, Poll};
 use std::time::Duration;
 
 use futures_util::FutureExt;
 use hyper::service::service_fn;
 use tokio::net::TcpStream;
 use tokio::sync::watch;
+use tokio::task::coop::has_budget_remaining;
 use tokio::time::{sleep, timeout};
 use tokio_rustls::TlsAcceptor;
 
@@ -27,7 +28,7 @@ use crate::budget::{Budget, Descriptor, Owner};
 use crate::config::{Config, Limits};
 use crate::front::{self, Peer};
 use crate::gateway::{Shared, Worker};
-use crate::net::{Io, SocketWatch};
+use crate::net::{Io, Signal, SocketWatch};
 use crate::policy::Caller;
 
 const TLS_HANDSHAKE_TIMEOUT: Duration = Duration::from_secs(10);
@@ -115,27 +116,44 @@ pub async fn serve(
     });
     let mut connection = Protocol::new(io, service, max_head, deadlines.clone());
     let mut supervisor = Supervisor::new(&worker.shared, &peer, &deadlines, socket, meter);
+    // Raised when the connection needs polling.
+    let traffic = Signal::raised();
     let mut drain = Box::pin(draining.wait_for(|&draining| draining).map(drop).fuse());
     let mut timer = pin!(sleep(Duration::ZERO));
     let mut is_last_poll = false;
     loop {
+        let mut is_armed = false;
         let action = poll_fn(|cx| {
             if supervisor.must_pause() {
                 return Poll::Ready(ConnectionAction::Pause);
             }
-            if timer.is_elapsed() {
-                supervisor.before_check();
+            let is_time = timer.is_elapsed();
+            if is_time {
+                supervisor.before_check(&traffic);
             }
-            slot.budget.account.wake_on_eviction(cx.waker());
+            if !is_armed {
+                slot.budget.account.wake_on_eviction(cx.waker());
+            }
             // First, so that a request which has arrived is read before its connection counts as idle.
-            let outcome = connection.poll(cx);
-            supervisor.listen_for_hang_up(cx);
-            if outcome.is_ready() || std::mem::take(&mut is_last_poll) && deadlines.is_idle() {
+            let mut poll = |cx: &mut Context<'_>| {
+                let outcome = connection.poll(cx);
+                supervisor.listen_for_hang_up(cx);
+                outcome
+            };
+            if traffic.poll(cx, &mut poll).is_ready()
+                || std::mem::take(&mut is_last_poll) && deadlines.is_idle()
+            {
                 return Poll::Ready(ConnectionAction::CloseNow);
             }
             if supervisor.after_poll() {
                 return Poll::Ready(supervisor.check());
             }
+            // Once `drain` and `timer` have the task's waker, they need no polling until they are due.
+            if is_armed && !is_time && !*worker.draining.borrow() {
+                return Poll::Pending;
+            }
+            // A task that is out of budget polls neither, so it must come back to them.
+            is_armed = has_budget_remaining();
             match drain.poll_unpin(cx) {
                 Poll::Ready(()) => Poll::Ready(ConnectionAction::CloseGracefully),
                 Poll::Pending => timer.poll_unpin(cx).map(|()| supervisor.check()),
@@ -159,6 +177,7 @@ pub async fn serve(
             }
             ConnectionAction::CloseNow => return,
         }
+        traffic.raise();
     }
 }
 

@@ -12,7 +12,7 @@ use super::meter::{Activity, Meter};
 use crate::budget::{Budget, Eviction};
 use crate::front::Peer;
 use crate::gateway::Shared;
-use crate::net::SocketWatch;
+use crate::net::{Signal, SocketWatch};
 
 /// How often a connection is looked at while its socket would wake nobody.
 const WATCH_INTERVAL: Duration = Duration::from_millis(200);
@@ -63,9 +63,10 @@ impl<'a> Supervisor<'a> {
     }
 
     /// Before a check, a blocked write gets to show that the client has read something.
-    pub fn before_check(&self) {
+    pub fn before_check(&self, traffic: &Signal) {
         if self.socket.is_write_blocked() {
             self.socket.retry_write();
+            traffic.raise();
         }
     }
 

@@ -41,14 +41,39 @@ pub fn for_upstream(
     // With nothing in the body to hold it to, `Mcp-Name` would only mislead.
     let has_name =
         kind.method().is_some_and(|method| method.has_name() || method.topic == Topic::Extension);
-    let nominated = nominated(headers);
-    headers.retain(|name, _| match name.as_str() {
-        "mcp-protocol-version" | "mcp-method" => true,
-        "mcp-name" => has_name,
-        _ if nominated.contains(name) => false,
-        "accept" => true,
-        other => !(is_ours(other) || other.contains('_') && poses_as_ours(other)),
+    // One pass over a request's few headers is cheaper than a look-up for each.
+    let [mut has_type, mut has_coding, mut has_agent, mut has_connection] = [false; 4];
+    headers.retain(|name, value| {
+        match name.as_str() {
+            "mcp-protocol-version" | "mcp-method" | "accept" => {}
+            // Replaced, which is cheaper than removed and added.
+            "host" | "x-request-id" => {}
+            "mcp-name" => return has_name,
+            "content-length" => return false,
+            "content-type" if kind.has_body() => (*value, has_type) = (JSON, true),
+            "accept-encoding" => (*value, has_coding) = (IDENTITY, true),
+            "connection" => has_connection = true,
+            other if is_ours(other) || other.contains('_') && poses_as_ours(other) => return false,
+            other => has_agent |= other == "user-agent",
+        }
+        true
     });
+    if has_connection {
+        let is_for_this_hop = |name: &HeaderName| {
+            !matches!(
+                name.as_str(),
+                "mcp-protocol-version"
+                    | "mcp-method"
+                    | "mcp-name"
+                    | "content-type"
+                    | "accept-encoding"
+            )
+        };
+        let mut stopped = nominated(headers);
+        stopped.retain(is_for_this_hop);
+        headers.retain(|name, _| name != header::CONNECTION && !stopped.contains(name));
+        has_agent &= !stopped.contains(&header::USER_AGENT);
+    }
 
     let route = forwarded.route;
     if let Some(name) = &route.edited_name
@@ -57,12 +82,16 @@ pub fn for_upstream(
         *mirrored = mirror::encode(name);
     }
     headers.append(header::VIA, const { HeaderValue::from_static("1.1 mcpgate") });
-    // Firewalls refuse a request that has none.
-    headers.entry(header::USER_AGENT).or_insert(RELAY_AGENT);
     let mut set = |name: HeaderName, value: HeaderValue| drop(headers.insert(name, value));
-    set(header::ACCEPT_ENCODING, IDENTITY);
+    // Firewalls refuse a request that has none.
+    if !has_agent {
+        set(header::USER_AGENT, RELAY_AGENT);
+    }
+    if !has_coding {
+        set(header::ACCEPT_ENCODING, IDENTITY);
+    }
     set(REQUEST_ID, forwarded.request_id.to_header());
-    if kind.has_body() {
+    if kind.has_body() && !has_type {
         set(header::CONTENT_TYPE, JSON);
     }
     if let Some(parent) = &forwarded.traceparent {
