@@ -165,7 +165,6 @@ impl Collector {
         Ok(())
     }
 
-    #[cold]
     fn poll_retry(
         &mut self,
         cx: &mut Context<'_>,

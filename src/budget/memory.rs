@@ -115,7 +115,6 @@ impl Budget {
     }
 
     /// Idle connections would otherwise keep a busy one refused for as long as they stay.
-    #[cold]
     fn admits_request_in_crowd(&self) -> bool {
         let (used, connections) = (self.used(), self.connections());
         let admits = self.is_modest(0) && used.saturating_sub(self.limit()) <= MAX_OVERDRAFT;

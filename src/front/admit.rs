@@ -71,7 +71,6 @@ pub async fn admit(
 }
 
 /// Any other X-API-Key is meant for an upstream.
-#[cold]
 pub fn withhold_own_keys(exchange: &Exchange, headers: &mut HeaderMap) {
     let snapshot = exchange.worker().shared.snapshot.load();
     let Some(authenticator) = &snapshot.authenticator else {

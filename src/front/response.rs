@@ -49,7 +49,6 @@ pub fn reply(Reply { head, session, body, .. }: Reply) -> Response<Body> {
     response
 }
 
-#[cold]
 pub fn refusal(exchange: &Exchange, requester: &Requester, refusal: Refusal) -> Response<Body> {
     exchange.record.refused(&refusal);
     let advice = match &refusal.remedy {

@@ -9,7 +9,6 @@ use crate::policy::{Subject, SubjectKind};
 use crate::telemetry::metrics::Metrics;
 
 /// Names the upstream in `entries`, if the path or the name tells it.
-#[cold]
 pub fn complete(entries: &mut Entries, worker: &Worker) {
     let (snapshot, metrics) = (worker.shared.snapshot.load(), &worker.shared.metrics);
     let Some(endpoint) = snapshot.endpoint(&entries.path) else {

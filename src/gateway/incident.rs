@@ -13,7 +13,6 @@ use crate::telemetry::metrics::Outcome;
 use crate::text::{public_uri, truncated};
 
 /// What the gateway refused, or would have if it were not only observing.
-#[cold]
 pub fn refusal(entries: &Entries) -> Option<Incident> {
     let reason = entries.reason.filter(|_| !entries.is_stream_declined())?;
     let kind = match (entries.decision, entries.is_refusal) {
@@ -36,7 +35,6 @@ pub fn refusal(entries: &Entries) -> Option<Incident> {
     })
 }
 
-#[cold]
 pub fn failure(entries: &Entries, outcome: Outcome) -> Option<Incident> {
     let status = entries.upstream_status.and_then(|status| StatusCode::from_u16(status).ok());
     let (reason, detail) = match (outcome, entries.reason.filter(|_| entries.is_refusal)) {
@@ -61,7 +59,6 @@ pub fn failure(entries: &Entries, outcome: Outcome) -> Option<Incident> {
     Some(about(entries, IncidentKind::Failed, reason, detail))
 }
 
-#[cold]
 pub fn left_out(entries: &Entries, upstream: &Arc<str>, cause: &str) -> Incident {
     let detail = format!("the other upstreams answered without it: {cause}");
     let upstream = Some(upstream.to_string());

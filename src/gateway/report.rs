@@ -144,7 +144,6 @@ impl Report<'_> {
         shard.add(labels, Ended { at: self.ended, duration: self.duration, user, cause });
     }
 
-    #[cold]
     fn remember(&self, shard: &Shard, incident: Incident) {
         let user = User::of(self.entries.caller.as_deref(), self.client_ip).to_string();
         let incident = Incident { caller: user, config: self.config.hash.clone(), ..incident };

@@ -35,7 +35,6 @@ pub enum Round {
 impl Round {
     /// Takes the gateway's part out of a call, so that every stage and the server see it as it would
     /// be without `approve`. Any other body is left for those stages to judge.
-    #[cold]
     pub fn take_from(body: &mut Buffer) -> Option<Box<Self>> {
         memmem::find(&body.bytes, PREFIX.as_bytes())?;
         let (round, params, range) = {

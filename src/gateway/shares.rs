@@ -43,7 +43,6 @@ pub fn check_upstream(call: &Call, backend: &Backend) -> Result<(), Refusal> {
     if is_short { check_upstream_in_shortage(call, backend) } else { Ok(()) }
 }
 
-#[cold]
 fn check_client(call: &Call, caller: Option<Owner>, count: usize) -> Result<(), Refusal> {
     let (descriptors, transports) =
         (&call.worker().shared.descriptors, call.context.exchange.transports());
@@ -60,7 +59,6 @@ fn check_client(call: &Call, caller: Option<Owner>, count: usize) -> Result<(), 
     })
 }
 
-#[cold]
 fn check_upstream_in_shortage(call: &Call, backend: &Backend) -> Result<(), Refusal> {
     let (shared, name) = (&call.worker().shared, &backend.config.name);
     let (descriptors, upstream) = (&shared.descriptors, Owner::of(name));

@@ -227,7 +227,6 @@ fn compare(
     if agrees { Ok(()) } else { Err(mismatch(header, sent, in_body)) }
 }
 
-#[cold]
 fn mismatch(header: &str, sent: Option<&str>, in_body: &str) -> Refusal {
     let problem = sent.map_or("is missing".into(), |sent| format!("says {:?}", truncated(sent)));
     let message = format_args!(

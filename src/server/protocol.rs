@@ -87,7 +87,6 @@ impl<S: Handler> Protocol<S> {
         self.http2.iter_mut().for_each(|http2| Pin::new(&mut **http2).graceful_shutdown());
     }
 
-    #[cold]
     fn switch(
         &self,
         http1: http1::Connection<Socket, S>,

@@ -72,7 +72,6 @@ impl UsageTable {
         found
     }
 
-    #[cold]
     fn forget_older_half(&mut self) {
         let mut times: Vec<_> = self.all().map(|found| found.last).collect();
         let median = *times.select_nth_unstable(MAX_PAIRS / 2).1;

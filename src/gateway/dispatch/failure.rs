@@ -9,7 +9,6 @@ use crate::net::SendError;
 use crate::upstream::{Backend, Failure, Fault};
 
 /// Words a leg's failure to get any answer.
-#[cold]
 pub fn word_failure(call: &Call, leg: &Leg, Failure { fault, maybe_sent }: Failure) -> Refusal {
     let name = &leg.backend.config.name;
     let refusal = match fault {

@@ -77,7 +77,6 @@ pub struct Explanation {
 
 impl Reason {
     /// `message` says what to do. It goes to the client, so it names no replica.
-    #[cold]
     pub fn because(self, message: impl Display) -> Refusal {
         Refusal(Box::new(Details {
             reason: self,

@@ -112,7 +112,6 @@ impl Editor {
 
     /// Keeps only this request's response, as most clients take no batch. A list is never looked
     /// for in one.
-    #[cold]
     fn batch(&self, content: &[u8], offset: usize, edits: &mut Edits) -> Option<MessageRole> {
         let text = str::from_utf8(content).ok()?;
         let batch = Raw::parse(text).ok().filter(|batch| batch.is_array())?;

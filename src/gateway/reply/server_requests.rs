@@ -14,7 +14,6 @@ use crate::telemetry::counter::SERVER_REQUESTS;
 use crate::text::truncated;
 
 impl Source {
-    #[cold]
     pub fn report_request(&self, method: &str, is_denied: bool) {
         let (context, exchange) = (&self.call.context, &self.call.context.exchange);
         if !exchange.record.is_wanted() {
@@ -59,7 +58,6 @@ impl Source {
     }
 
     /// A modern server asks in a `result` of the type `input_required`.
-    #[cold]
     pub fn report_input_requests(&self, result: Raw<'_>) {
         let Ok(Some(requests)) = result.get("inputRequests") else {
             return;
