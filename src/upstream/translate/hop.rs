@@ -30,8 +30,6 @@ static OF_ONE_REQUEST: [HeaderName; 7] = [
     mirror::METHOD,
     mirror::NAME,
 ];
-/// How many the gateway usually adds to a client's.
-const ADDED_HEADERS: usize = 11;
 
 pub type PendingAnswer = LocalBoxFuture<'static, Result<Box<Answer>, Failure>>;
 
@@ -101,8 +99,7 @@ impl Forwarder {
 
     pub fn outbound(&self, kind: RequestKind, body: Buffer, route: Route) -> Outbound {
         let has_id = kind.method().is_some_and(|method| !method.is_notification());
-        let mut headers =
-            HeaderMap::try_with_capacity(self.headers.len() + ADDED_HEADERS).unwrap_or_default();
+        let mut headers = HeaderMap::new();
         headers.insert(
             header::ACCEPT,
             const { HeaderValue::from_static("application/json, text/event-stream") },

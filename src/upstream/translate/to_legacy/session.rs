@@ -153,9 +153,6 @@ impl HeldSession {
 
     /// Also waits for the session's stream, since a server drops what it sends there before.
     pub async fn ready_link(&self, forwarder: &Forwarder) -> Result<Arc<Link>, TranslateError> {
-        if let Some(link) = self.current_link().filter(|link| *link.is_ready.borrow()) {
-            return Ok(link);
-        }
         let link = Box::pin(self.open_link(forwarder)).await?;
         let _the_link_holds_the_sender = link.is_ready.subscribe().wait_for(|&is| is).await.is_ok();
         Ok(link)
